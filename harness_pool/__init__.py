@@ -1,0 +1,1 @@
+"""The shipped harness pools, one folder per environment."""

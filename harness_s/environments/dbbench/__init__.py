@@ -1,0 +1,1 @@
+"""AgentBench's DBBench, on SQLite with MySQL's dialect honoured."""

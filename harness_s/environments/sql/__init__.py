@@ -1,0 +1,1 @@
+"""Questions over SQLite tables, graded by result."""

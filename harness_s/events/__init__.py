@@ -1,0 +1,1 @@
+"""The nouns that every other part speaks: events, trajectories and their exact bytes."""

@@ -1,0 +1,1 @@
+"""Everything around the model: the harness format, pools and the agent loop."""

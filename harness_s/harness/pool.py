@@ -1,0 +1,143 @@
+"""A pool on disk: one folder per member, and `catalog.json` with lineage and checksums."""
+
+import json
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+from harness_s.errors import UserError
+from harness_s.harness.spec import Harness, Name, Skill
+from harness_s.inputs import parse_yaml, read_mapping, read_text, suggest, validate
+from harness_s.values import Value, sha256
+
+H0 = "h0"
+CATALOG = "catalog.json"
+Pool = dict[str, Harness]
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)(.*)", re.DOTALL)
+
+
+class Member(Value):
+    id: Name
+    parent: Name | None
+    sha256: dict[str, str]  # by path, relative to the pool
+
+
+class Catalog(Value):
+    schema_version: Literal[1] = 1
+    h0: Literal["h0"] = "h0"
+    members: tuple[Member, ...]
+
+
+def shipped_pools() -> dict[str, Path]:
+    root = Path(str(files("harness_s.harness_pool")))
+    return {catalog.parent.name: catalog.parent for catalog in sorted(root.glob(f"*/{CATALOG}"))}
+
+
+def load_pool(folder: Path, members: Sequence[str] | None = None) -> Pool:
+    """Check the folder against its catalog, and return `h0` with the chosen siblings (all by default)."""
+    catalog = validate(Catalog, read_mapping(folder / CATALOG), str(folder / CATALOG))
+    pool, found = _scan(folder)
+    if difference := _first_difference(catalog, found):
+        raise UserError(
+            f"pool {folder}: {difference}; if that is intended, run `harness-s check-pool --update` on it"
+        )
+    for member in members or ():
+        if member not in pool:
+            raise UserError(f"pool {folder} has no member '{member}'{suggest(member, pool)}")
+    return {name: pool[name] for name in pool if members is None or name == H0 or name in members}
+
+
+def write_catalog(folder: Path) -> None:
+    _, catalog = _scan(folder)
+    (folder / CATALOG).write_text(json.dumps(catalog.model_dump(), indent=2) + "\n", encoding="utf-8")
+
+
+def _scan(folder: Path) -> tuple[Pool, Catalog]:
+    sources = {path.parent.name: read_mapping(path) for path in sorted(folder.glob("*/harness.yml"))}
+    if H0 not in sources:
+        raise UserError(f"pool {folder} has no {H0}/harness.yml")
+    if "rank1" in sources:
+        raise UserError(f"pool {folder}: 'rank1' means the router's first choice; rename that member")
+    pool = {name: _resolve(folder, sources, name) for name in sources}
+    members = [
+        validate(
+            Member,
+            {"id": name, "parent": source.get("extends"), "sha256": _checksums(folder, name)},
+            str(folder / name),
+        )
+        for name, source in sources.items()
+    ]
+    return pool, Catalog(members=tuple(members))
+
+
+def _skill_files(member: Path) -> list[Path]:
+    return sorted(member.glob("skills/*/SKILL.md"))
+
+
+def _checksums(folder: Path, name: str) -> dict[str, str]:
+    # Over the text, so that a checkout with other line endings is still the same pool.
+    paths = [folder / name / "harness.yml", *_skill_files(folder / name)]
+    return {path.relative_to(folder).as_posix(): sha256(read_text(path).encode()) for path in paths}
+
+
+def _first_difference(catalog: Catalog, found: Catalog) -> str | None:
+    listed, present = ({k: v for m in each.members for k, v in m.sha256.items()} for each in (catalog, found))
+    for path in sorted(listed.keys() | present.keys()):
+        if path not in present:
+            return f"{path} is missing"
+        if path not in listed:
+            return f"{path} is not in {CATALOG}"
+        if listed[path] != present[path]:
+            return f"{path} does not match its checksum"
+    if {(m.id, m.parent) for m in catalog.members} != {(m.id, m.parent) for m in found.members}:
+        return f"the lineage in {CATALOG} does not match the members' `extends`"
+    return None
+
+
+def _resolve(folder: Path, sources: dict[str, dict[str, Any]], name: str) -> Harness:
+    lineage = [name]
+    while (parent := sources[lineage[0]].get("extends")) is not None:
+        where = folder / lineage[0] / "harness.yml"
+        if not isinstance(parent, str) or parent not in sources:
+            raise UserError(f"{where}: it extends '{parent}', which is not in the pool")
+        if parent in lineage:
+            raise UserError(f"{where}: `extends` goes in a circle through '{parent}'")
+        lineage.insert(0, parent)
+
+    where = folder / name / "harness.yml"
+    if "skills" in sources[name]:
+        raise UserError(f"{where}: a skill goes in skills/<name>/SKILL.md, not under a `skills` key")
+    content: dict[str, Any] = {}
+    skills: dict[str, Skill] = {}
+    for ancestor in lineage:
+        content = _extend(content, sources[ancestor])
+        skills |= {path.parent.name: _read_skill(path) for path in _skill_files(folder / ancestor)}
+    content.pop("extends", None)
+    return validate(Harness, content | {"skills": list(skills.values())}, str(where))
+
+
+def _extend(parent: dict[str, Any], child: dict[str, Any]) -> dict[str, Any]:
+    """Mappings merge, lists add to the parent's, null restores the default, and the rest replaces."""
+    merged = dict(parent)
+    for key, value in child.items():
+        inherited = parent.get(key)
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, dict):
+            merged[key] = _extend(inherited if isinstance(inherited, dict) else {}, value)
+        elif isinstance(value, list) and isinstance(inherited, list):
+            merged[key] = inherited + value
+        else:
+            merged[key] = value
+    return merged
+
+
+def _read_skill(path: Path) -> Skill:
+    parts = _FRONT_MATTER.fullmatch(read_text(path))
+    header = parse_yaml("\n" + parts[1], str(path)) if parts else None
+    if not (parts and isinstance(header, dict)):
+        raise UserError(f"{path}: expected a `description` between two --- lines, then the skill's text")
+    return validate(Skill, {"name": path.parent.name, **header, "body": parts[2].strip()}, str(path))

@@ -1,0 +1,141 @@
+"""A harness, as `harness.yml` describes it: six components around the model."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from harness_s.values import Value
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from error
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_compiles)]
+
+
+class ExampleStep(Value):
+    tool: str
+    arguments: dict[str, Any]
+    thought: str = ""
+    result: str | None = None
+
+
+class Example(Value):
+    """A worked example, shown as earlier turns of the conversation in the run's tool protocol."""
+
+    task: str
+    steps: tuple[ExampleStep, ...] = Field(min_length=1)
+
+
+class Prompt(Value):
+    system: str = ""
+    rules: tuple[str, ...] = ()
+    examples: tuple[Example, ...] = ()
+    task_suffix: str = ""
+
+
+class Skill(Value):
+    name: Name
+    description: str
+    when_to_use: str = ""
+    preload: bool = False  # show the body from the start, for models too small to ask for it
+    body: str
+
+
+class Pruning(Value):
+    threshold_chars: PositiveInt
+    head_chars: int = Field(ge=0)
+    tail_chars: int = Field(default=0, ge=0)
+
+    @model_validator(mode="after")
+    def _shortens(self) -> Self:
+        if self.head_chars + self.tail_chars > self.threshold_chars:
+            raise ValueError("head_chars + tail_chars must not exceed threshold_chars")
+        return self
+
+
+class Compaction(Value):
+    threshold_ratio: float = Field(default=0.8, gt=0, le=1)
+    retain_ratio: float = Field(default=0.25, ge=0, lt=1)
+
+
+class StateInjection(Value):
+    mode: Literal["never", "always", "on_change", "on_error"] = "on_change"
+    max_chars: PositiveInt = 1000
+
+
+class Context(Value):
+    tool_result_pruner: Pruning | None = None
+    compaction: Compaction | None = None
+    state_injection: StateInjection = StateInjection()
+
+
+class MemoryField(Value):
+    name: Name
+    extractor: Literal["remaining_steps", "last_call", "last_error", "last_error_kind", "last_result", "pattern"]
+    label: str = ""
+    pattern: Pattern | None = None
+
+    @model_validator(mode="after")
+    def _has_pattern(self) -> Self:
+        if (self.extractor == "pattern") != (self.pattern is not None):
+            raise ValueError("'pattern' goes with the extractor 'pattern', and only with it")
+        return self
+
+
+class Memory(Value):
+    fields: tuple[MemoryField, ...] = ()
+
+
+class Condition(Value):
+    """Holds when all that is given holds; an empty condition always does."""
+
+    tool: str | None = None
+    call_matches: Pattern | None = None
+    call_lacks: Pattern | None = None
+    result_matches: Pattern | None = None
+    last_error_is: str | None = None  # an error kind, `any` or `none`
+    duplicate_call_gte: PositiveInt | None = None
+    remaining_steps_lte: int | None = None
+    memory_missing: str | None = None
+
+
+class Hook(Value):
+    id: Name
+    event: Literal["before_tool", "before_complete", "after_tool"]
+    when: Condition = Condition()
+    message: str
+
+
+class ToolView(Value):
+    descriptions: dict[str, str] = Field(default_factory=dict)  # by tool, in place of the environment's
+    description_suffix: str = ""
+    examples: tuple[str, ...] = ()
+    error_normalization: dict[str, str] = Field(default_factory=dict)  # by error kind; may use {error}
+    helper_tool: bool = False
+
+
+class Harness(Value):
+    description: str = ""
+    prompt: Prompt = Prompt()
+    skills: tuple[Skill, ...] = ()
+    context: Context = Context()
+    memory: Memory = Memory()
+    hooks: tuple[Hook, ...] = ()
+    tool_view: ToolView = ToolView()
+
+    @model_validator(mode="after")
+    def _hooks_name_real_memory(self) -> Self:
+        remembered = {None, *(field.name for field in self.memory.fields)}
+        for hook in self.hooks:
+            if hook.when.memory_missing not in remembered:
+                raise ValueError(f"hook '{hook.id}': no memory field is named '{hook.when.memory_missing}'")
+        return self

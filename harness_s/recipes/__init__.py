@@ -1,0 +1,1 @@
+"""A run's settings and how they are read."""

@@ -1,0 +1,1 @@
+"""Which siblings to try on a task."""

@@ -1,0 +1,1 @@
+"""Postgres: the log, the leases beside it, and the embedded server."""

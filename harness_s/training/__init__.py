@@ -1,0 +1,1 @@
+"""The objective, the DeepSpeed learner and the files it writes."""

@@ -1,0 +1,31 @@
+"""Immutable values, their exact bytes, and the digests and seeds derived from them."""
+
+import hashlib
+import json
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def to_bytes(value: object) -> bytes:
+    """Compact UTF-8 JSON. A lone surrogate, which UTF-8 cannot hold, becomes its JSON escape."""
+    text = json.dumps(
+        value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=BaseModel.model_dump
+    )
+    return text.encode(errors="backslashreplace")
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest_of(value: object) -> str:
+    return sha256(to_bytes(value))
+
+
+def derive_seed(*identity: str | int) -> int:
+    """A 48-bit seed, which survives every JSON reader, from the identity of what it seeds."""
+    return int(digest_of(identity)[:12], 16)
