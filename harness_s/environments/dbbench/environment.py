@@ -1,0 +1,118 @@
+"""DBBench: answer a question about a table, or change the table, in MySQL's dialect."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio.to_thread
+
+from harness_s.environments import sqlite_sandbox
+from harness_s.environments.dbbench.functions import install
+from harness_s.environments.dbbench.judges import answers_match, hash_tables, read_answers
+from harness_s.environments.dbbench.parsing import lint
+from harness_s.environments.dbbench.records import Record
+from harness_s.environments.dbbench.translation import translate
+from harness_s.environments.protocol import Grade, Task, Tool
+from harness_s.environments.sqlite_sandbox import quote
+from harness_s.events.trajectory import Call, Observation
+
+RESULT_CHARS = 800
+
+EXECUTE_SQL = Tool(
+    name="execute_sql",
+    description="Run one MySQL statement and see its rows.",
+    parameters={"query": {"type": "string"}},
+    text_marks=("```sql\n", "\n```"),
+    lint=lint,
+)
+COMMIT_FINAL_ANSWER = Tool(
+    name="commit_final_answer",
+    description="End the task with a list of answers. After a change to a table, any list will do.",
+    parameters={"answers": {"type": "array", "items": {"type": "string"}}},
+    completes=True,
+    text_marks=("Final Answer: ", "\n"),
+)
+
+
+class DBBenchEnvironment:
+    tools: Sequence[Tool] = (EXECUTE_SQL, COMMIT_FINAL_ANSWER)
+
+    def read_task(self, record: dict[str, Any], task_id: str) -> Task:
+        parsed = Record.model_validate(record)
+        parsed.build_database()  # tables that cannot be created are refused now, not in a rollout
+        return Task(id=task_id, instruction=parsed.description, data=parsed.model_dump(exclude_none=True))
+
+    @asynccontextmanager
+    async def open(self, task: Task) -> AsyncIterator["DBBenchEpisode"]:
+        yield DBBenchEpisode(Record.model_validate(task.data))
+
+    def reference(self, task: Task) -> Sequence[Call]:
+        record = Record.model_validate(task.data)
+        if not record.is_write:
+            return [Call(tool=COMMIT_FINAL_ANSWER.name, arguments={"answers": record.label})]
+        return [
+            Call(tool=EXECUTE_SQL.name, arguments={"query": record.label[0]}),
+            Call(tool=COMMIT_FINAL_ANSWER.name, arguments={"answers": ["done"]}),
+        ]
+
+
+class DBBenchEpisode:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._database = record.build_database()
+        self._answers: list[str] | None = None
+
+    @property
+    def prompt(self) -> str:
+        return self._record.prompt
+
+    async def step(self, call: Call) -> Observation:
+        if call.tool == EXECUTE_SQL.name:
+            return await self._execute(call.arguments["query"])
+        return self._commit(call.arguments["answers"])
+
+    async def grade(self) -> Grade:
+        if self._answers is None:  # the benchmark judges nothing before the commit, not even a write
+            success = False
+        elif self._record.is_write:
+            success = await self._hash() == self._record.answer_md5
+        else:
+            success = answers_match(self._answers, self._record.label)
+        return Grade(reward=float(success), success=success)
+
+    async def _execute(self, query: object) -> Observation:
+        if not isinstance(query, str):
+            return _error("the query must be a string", "bad_argument")
+        result = await sqlite_sandbox.execute(
+            self._database, query, writable=True, setup=install, translate=translate
+        )
+        if result.error is not None:
+            return _error(result.error, result.error_kind)
+        self._database = result.database or self._database
+        # No row prints shorter than one character, so the rest would be cut anyway.
+        return Observation(text=_cut(str(list(result.rows[:RESULT_CHARS]))))
+
+    def _commit(self, answers: object) -> Observation:
+        try:
+            self._answers = read_answers(answers)
+        except ValueError as error:
+            return _error(str(error), "bad_argument")
+        return Observation(text="The answer is recorded.", done=True)
+
+    async def _hash(self) -> str | None:
+        tables = []
+        for table in self._record.table:
+            select = f"SELECT {', '.join(map(quote, table.column_names))} FROM {quote(table.table_name)}"
+            result = await sqlite_sandbox.execute(self._database, select, setup=install)
+            if result.error is not None:  # the policy dropped, renamed or flooded it
+                return None
+            tables.append(result.rows)
+        return await anyio.to_thread.run_sync(hash_tables, tables)
+
+
+def _error(message: str, kind: str | None) -> Observation:
+    return Observation(text=_cut(f"Error: {message}"), error=kind)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= RESULT_CHARS else text[:RESULT_CHARS] + "[TRUNCATED]"
