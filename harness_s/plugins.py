@@ -6,7 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import ValidationError
+
 from harness_s.errors import UserError
+from harness_s.inputs import describe
+from harness_s.recipes.load import expand
+from harness_s.recipes.schema import Recipe
 from harness_s.values import sha256
 
 Kind = Literal["environment", "engine", "router"]
@@ -19,6 +24,15 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
     "engine": {"local": "harness_s.engines.local:LocalEngine"},
     "router": {"rules": "harness_s.routing.rules:RulesRouter"},
 }
+
+
+def chosen(recipe: Recipe) -> dict[Kind, tuple[str, Mapping[str, Any]]]:
+    """Each plugin's name and options."""
+    return {
+        "environment": (recipe.environment, recipe.environment_options),
+        "engine": (recipe.engine.name, recipe.engine.options),
+        "router": (recipe.router.mode, recipe.router.options),
+    }
 
 
 def find(kind: Kind, name: str) -> Any:
@@ -34,13 +48,17 @@ def find(kind: Kind, name: str) -> Any:
 def build(kind: Kind, name: str, options: Mapping[str, Any]) -> Any:
     plugin = find(kind, name)
     try:
-        return plugin(**options)
+        return plugin(**expand(options, f"the {kind} '{name}'"))
+    except ValidationError as error:
+        raise UserError(f"the {kind} '{name}' refuses its options: {describe(error)}") from error
     except (TypeError, ValueError) as error:
         raise UserError(f"the {kind} '{name}' refuses its options: {error}") from error
 
 
-def source_digest(kind: Kind, name: str) -> str | None:
-    """The digest of the module that defines a user's plugin; None for a built-in one."""
-    if name in BUILT_IN[kind]:
-        return None
-    return sha256(Path(inspect.getfile(find(kind, name))).read_bytes())
+def user_code(recipe: Recipe) -> dict[str, str]:
+    """The digest of each module that defines one of the user's own plugins."""
+    return {
+        name: sha256(Path(inspect.getfile(find(kind, name))).read_bytes())
+        for kind, (name, _) in chosen(recipe).items()
+        if name not in BUILT_IN[kind]
+    }

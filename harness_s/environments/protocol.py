@@ -36,7 +36,9 @@ class Tool:
     lint: Callable[[str], str | None] | None = None
 
 
-class Episode(Protocol):
+class World(Protocol):
+    """The side of an episode that an agent sees."""
+
     @property
     def prompt(self) -> str:
         """The task as the policy first sees it."""
@@ -44,6 +46,8 @@ class Episode(Protocol):
     async def step(self, call: Call) -> Observation:
         """Run a call. Its tool exists and its argument names are right; their values can be anything."""
 
+
+class Episode(World, Protocol):
     async def grade(self) -> Grade:
         """Judge the episode as it stands, whether or not the policy finished it."""
 

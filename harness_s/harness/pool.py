@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness_s.errors import UserError
-from harness_s.harness.spec import Harness, Name, Skill
+from harness_s.harness.spec import H0, RANK1, Harness, Name, Skill
 from harness_s.inputs import parse_yaml, read_mapping, read_text, suggest, validate
 from harness_s.values import Value, sha256
 
-H0 = "h0"
+
 CATALOG = "catalog.json"
 Pool = dict[str, Harness]
 
@@ -59,7 +59,7 @@ def _scan(folder: Path) -> tuple[Pool, Catalog]:
     sources = {path.parent.name: read_mapping(path) for path in sorted(folder.glob("*/harness.yml"))}
     if H0 not in sources:
         raise UserError(f"pool {folder} has no {H0}/harness.yml")
-    if "rank1" in sources:
+    if RANK1 in sources:
         raise UserError(f"pool {folder}: 'rank1' means the router's first choice; rename that member")
     pool = {name: _resolve(folder, sources, name) for name in sources}
     members = [

@@ -7,6 +7,9 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from harness_s.values import Value
 
+H0 = "h0"
+RANK1 = "rank1"  # not a member: the router's first choice for each task
+
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 
 
@@ -80,7 +83,9 @@ class Context(Value):
 
 class MemoryField(Value):
     name: Name
-    extractor: Literal["remaining_steps", "last_call", "last_error", "last_error_kind", "last_result", "pattern"]
+    extractor: Literal[
+        "remaining_steps", "last_call", "last_error", "last_error_kind", "last_result", "pattern"
+    ]
     label: str = ""
     pattern: Pattern | None = None
 

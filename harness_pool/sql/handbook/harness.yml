@@ -1,0 +1,2 @@
+extends: top
+description: For not knowing which clause a kind of question needs.

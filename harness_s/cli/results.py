@@ -1,0 +1,90 @@
+"""What commands print on stdout."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness_s.audit.formats import printable
+from harness_s.events.types import EvaluationCompleted, EvaluationCreated
+from harness_s.recipes.schema import Recipe
+from harness_s.runs.core.state import Evaluating, Training
+from harness_s.runs.inputs import Inputs
+
+
+def show(facts: Mapping[str, object], as_json: bool) -> None:
+    print(json.dumps(facts) if as_json else _aligned(facts))
+
+
+def plan(inputs: Inputs) -> str:
+    recipe, schedule = inputs.recipe, inputs.recipe.schedule
+    calibrations = sorted({0, *(step for step in schedule.validation_steps if step <= schedule.steps)})
+    base = schedule.steps * schedule.batch_size * recipe.sampling.group_size
+    rescue = 0 if recipe.method == "grpo" else base
+    validation = len(calibrations) * len(inputs.pool) * len(inputs.splits["validation"])
+    return _aligned(
+        {
+            "model": recipe.policy.hf_checkpoint,
+            "method": _objective(recipe),
+            "tasks": ", ".join(f"{len(tasks)} {split}" for split, tasks in inputs.splits.items()),
+            "pool": f"h0 and {len(inputs.pool) - 1} siblings for {recipe.environment}",
+            "steps": f"{schedule.steps} of {schedule.batch_size} tasks, in groups of {recipe.sampling.group_size}",
+            "calibrations": f"at steps {', '.join(map(str, calibrations))}",
+            "rollouts": f"{base} base, up to {rescue} rescue, {validation} validation",
+        }
+    )
+
+
+def trained(state: Training, run_dir: Path) -> str:
+    return f"Finished {state.steps} steps; the best is step {state.best.step}. Checkpoints: {run_dir / 'checkpoints'}"
+
+
+def evaluation_plan(created: EvaluationCreated) -> dict[str, object]:
+    return {
+        "step": created.step,
+        "harness": created.harness,
+        "tasks": len(created.task_ids),
+        "attempts": created.recipe.evaluation.attempts,
+        "weights_digest": created.weights_digest,
+    }
+
+
+def evaluation(state: Evaluating) -> dict[str, object]:
+    result = _result(state)
+    scores = {"avg": result.avg_at_k, "pass": result.pass_at_k}
+    return (
+        scores | evaluation_plan(state.created) | {"infrastructure_failures": result.infrastructure_failures}
+    )
+
+
+def before_and_after(before: Evaluating, after: Evaluating, recipe: Recipe) -> str:
+    tasks, k = _result(after).tasks, _result(after).attempts
+    lines = [
+        f"\nHeld-out success under h0 on {tasks} test tasks; {_objective(recipe)}",
+        f"{'':8}{f'Avg@{k}':>8}{f'Pass@{k}':>8}",
+    ]
+    for label, result in (("before", _result(before)), ("after", _result(after))):
+        nulls = result.infrastructure_failures
+        note = f"  ({nulls} attempts could not run, and count as failures)" if nulls else ""
+        lines.append(f"{label:8}{result.avg_at_k:8.1%}{result.pass_at_k:8.1%}{note}")
+    return "\n".join(lines)
+
+
+def _result(state: Evaluating) -> EvaluationCompleted:
+    assert state.result, "the evaluation has finished"
+    return state.result
+
+
+def _objective(recipe: Recipe) -> str:
+    weight = recipe.transfer.weight
+    return f"{recipe.method} with " + (
+        f"the transfer term at weight {weight:g}" if weight else "the published objective"
+    )
+
+
+def _aligned(facts: Mapping[str, object]) -> str:
+    width = max(map(len, facts)) + 2
+    shown = {
+        name: f"{value:.4f}" if isinstance(value, float) else printable(str(value))
+        for name, value in facts.items()
+    }
+    return "\n".join(f"{name:{width}}{value}" for name, value in shown.items())

@@ -1,0 +1,121 @@
+"""Commands that do work: prepare, train, evaluate and worker."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from harness_s.cli.options import AsJson, Config, DryRun, Overrides, OwnWorker, RunDir, RunName
+from harness_s.errors import UserError
+
+if TYPE_CHECKING:
+    from harness_s.runs.inputs import Inputs
+
+
+def prepare(
+    config: Config,
+    run_dir: RunDir = None,
+    overrides: Overrides = None,
+    run: RunName = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Check a recipe, fetch its model, and freeze it all in a new run's log."""
+    from harness_s.cli.results import plan
+    from harness_s.runs.prepare import prepare
+
+    inputs = _inputs(config, overrides, run_dir, dry_run)
+    if run_dir and not dry_run:
+        with prepare(inputs, run_dir, run):
+            pass
+    print(plan(inputs))
+
+
+def train(
+    config: Config,
+    run_dir: RunDir = None,
+    overrides: Overrides = None,
+    run: RunName = None,
+    dry_run: DryRun = False,
+    evaluate: Annotated[
+        bool, Option("--evaluate", help="Then test the initial and final weights under h0.")
+    ] = False,
+    own_worker: OwnWorker = None,
+) -> None:
+    """Train. After any interruption, the same command carries on."""
+    from harness_s.cli import results
+    from harness_s.cli.session import Session
+    from harness_s.runs.prepare import prepare
+
+    inputs = _inputs(config, overrides, run_dir, dry_run)
+    if dry_run or not run_dir:
+        print(results.plan(inputs))
+        return
+    with prepare(inputs, run_dir, run) as prepared, Session(prepared.stream, run_dir, own_worker) as session:
+        session.train(inputs.recipe, run_dir, prepared.model_path)
+        tested = [session.evaluate(checkpoint, "h0") for checkpoint in ("initial", "final") if evaluate]
+    print(results.trained(prepared.stream.training, run_dir))
+    if tested:
+        print(results.before_and_after(*tested, inputs.recipe))
+
+
+def evaluate(
+    run_dir: RunDir = None,
+    run: RunName = None,
+    checkpoint: Annotated[str, Option(help="initial, best, final or a step.")] = "best",
+    harness: Annotated[str, Option(help="h0, rank1 or a member of the pool.")] = "h0",
+    as_json: AsJson = False,
+    dry_run: DryRun = False,
+    own_worker: OwnWorker = None,
+) -> None:
+    """Run the test tasks. A finished evaluation is read from the log."""
+    from harness_s.cli import results
+    from harness_s.cli.session import Session
+    from harness_s.runs.evaluations import plan_evaluation
+    from harness_s.runs.stream import Stream
+    from harness_s.store.location import open_run
+
+    with open_run(run_dir, run) as (log, run_id):
+        stream = Stream(log, run_id)
+        if dry_run:
+            results.show(results.evaluation_plan(plan_evaluation(stream, checkpoint, harness)[1]), as_json)
+            return
+        with Session(stream, run_dir, own_worker) as session:
+            state = session.evaluate(checkpoint, harness)
+    results.show(results.evaluation(state), as_json)
+
+
+def worker(
+    run_dir: RunDir = None,
+    queues: Annotated[str, Option(help="The kinds of job to take, with commas.")] = "rollout,train,model",
+    concurrency: Annotated[int, Option(min=1, help="The most jobs in flight.")] = 64,
+    exit_with_parent: Annotated[bool, Option(hidden=True)] = False,
+) -> None:
+    """Take jobs from the store and broker named in the environment, or from those of --run-dir."""
+    from harness_s.events.types import QUEUES
+    from harness_s.store.location import open_log, read_marker
+    from harness_s.workers import local
+    from harness_s.workers.serve import serve
+
+    chosen = [queue.strip() for queue in queues.split(",")]
+    if unknown := set(chosen) - set(QUEUES):
+        raise UserError(f"there is no queue '{min(unknown)}'; the queues are {', '.join(QUEUES)}")
+    local.require_train_extra()
+    if exit_with_parent:
+        local.exit_with_parent()
+    if run_dir:
+        read_marker(run_dir)
+    with open_log(run_dir) as log:
+        serve(log, chosen, concurrency)
+
+
+def _inputs(config: str, overrides: list[str] | None, run_dir: Path | None, dry_run: bool) -> "Inputs":
+    from harness_s.recipes.load import load_recipe
+    from harness_s.runs.inputs import gather
+    from harness_s.runs.prepare import check_resumable
+
+    if not (run_dir or dry_run):
+        raise UserError("give --run-dir, the directory to keep the run in")
+    inputs = gather(load_recipe(config, overrides or ()))
+    if run_dir and dry_run:
+        check_resumable(inputs, run_dir)
+    return inputs

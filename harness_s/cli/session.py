@@ -1,0 +1,71 @@
+"""Wires a coordinator to its broker, its progress display and, if wanted, a worker of its own."""
+
+from contextlib import ExitStack, closing
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from harness_s.cli.progress import Progress
+from harness_s.errors import UserError
+from harness_s.events.types import RunStarted
+from harness_s.recipes.schema import Recipe
+from harness_s.runs.coordinator import Coordinator
+from harness_s.runs.core.state import Evaluating
+from harness_s.runs.evaluations import evaluation_start, plan_evaluation
+from harness_s.runs.prepare import start_event
+from harness_s.runs.retention import tidy
+from harness_s.runs.stream import Stream
+from harness_s.store.location import shared_url
+from harness_s.workers.broker import CeleryBroker
+from harness_s.workers.local import LocalWorker
+
+
+class Session:
+    def __init__(self, run: Stream, run_dir: Path | None, own_worker: bool | None) -> None:
+        if own_worker and not run_dir:
+            raise UserError("--worker needs --run-dir")
+        self._run, self._run_dir = run, run_dir
+        self._wants_worker = shared_url() is None if own_worker is None else own_worker
+        self._worker: LocalWorker | None = None
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def train(self, recipe: Recipe, run_dir: Path, model_path: Path) -> None:
+        start, state = start_event(recipe, run_dir, model_path), self._run.training
+        if state.finished and recipe.schedule.steps == state.steps:
+            tidy(self._run, start)  # a kill may have come between the last event and this
+        else:
+            self._coordinate(self._run, start)
+
+    def evaluate(self, checkpoint: str, harness: str) -> Evaluating:
+        stream, created = plan_evaluation(self._run, checkpoint, harness)
+        if not (stream.exists and stream.state.finished):
+            start = evaluation_start(self._run, created, self._run_dir)
+            if not stream.exists:
+                stream.create(created)
+            self._coordinate(stream, start)
+        assert isinstance(stream.state, Evaluating)
+        return stream.state
+
+    @cached_property
+    def _broker(self) -> CeleryBroker:
+        return self._cleanup.enter_context(closing(CeleryBroker(self._run.log.database)))
+
+    def _coordinate(self, stream: Stream, start: RunStarted) -> None:
+        if self._wants_worker and self._run_dir and not self._worker:
+            worker = LocalWorker(self._run_dir, start.recipe.rollouts_in_flight)
+            self._worker = self._cleanup.enter_context(closing(worker))
+
+        with Progress(stream, expects_other_workers=not self._worker) as progress:
+
+            def on_tick() -> None:
+                if self._worker:
+                    self._worker.keep_running()
+                progress.refresh()
+
+            Coordinator(stream, start, self._broker, progress.note, on_tick).run()

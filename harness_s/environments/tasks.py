@@ -1,0 +1,125 @@
+"""A run's tasks: read from files or generated, and checked to be three separate splits."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness_s.environments.protocol import Environment, GeneratesTasks, Task
+from harness_s.errors import UserError
+from harness_s.inputs import describe, read_json_lines
+from harness_s.recipes.schema import SPLITS, Split, Tasks
+from harness_s.values import digest_of, to_bytes
+
+Splits = Mapping[Split, Sequence[Task]]
+_MOST_ID_CHARS = 200
+
+
+def read_task_file(environment: Environment, path: Path) -> list[Task]:
+    return [task for _, task in _read(environment, _file_records(path), "task", slice(None), str(path))]
+
+
+def load_splits(environment: Environment, settings: Tasks) -> Splits:
+    splits: dict[Split, list[Task]] = {}
+    seen_ids: dict[str, str] = {}
+    seen_content: dict[str, tuple[Split, str]] = {}
+    for split in SPLITS:
+        source = getattr(settings, split)
+        if source.file is not None:
+            records = _file_records(Path(source.file))
+        elif isinstance(environment, GeneratesTasks):
+            generated = environment.generate(split, source.generate, settings.seed)
+            records = [(f"generated record {number}", record) for number, record in enumerate(generated)]
+        else:
+            raise UserError(f"tasks.{split}: this environment cannot generate tasks; give a file")
+        splits[split] = []
+        chosen = slice(source.start, source.stop, source.every)
+        for place, task in _read(environment, records, split, chosen, source.file or f"tasks.{split}"):
+            here = f"{split} ({place})"
+            if task.id in seen_ids:
+                same_split = any(task.id == other.id for other in splits[split])
+                cause = "task ids repeat" if same_split else "the splits overlap"
+                raise UserError(f"{cause}: '{task.id}' is in {seen_ids[task.id]} and in {here}")
+            first_split, there = seen_content.setdefault(
+                digest_of([task.instruction, task.data]), (split, here)
+            )
+            if first_split != split:
+                raise UserError(f"the splits overlap: the same task is in {there} and in {here}")
+            seen_ids[task.id] = here
+            splits[split].append(task)
+    return splits
+
+
+def encode_splits(splits: Splits) -> bytes:
+    return to_bytes(
+        [{"split": split, **task.model_dump()} for split, tasks in splits.items() for task in tasks]
+    )
+
+
+def decode_splits(blob: bytes) -> Splits:
+    splits: dict[Split, list[Task]] = {split: [] for split in SPLITS}
+    for row in json.loads(blob):
+        splits[row.pop("split")].append(Task.model_validate(row))
+    return splits
+
+
+async def reference_failures(environment: Environment, tasks: Sequence[Task]) -> dict[int, str]:
+    """Why each task's own solution does not pass, by record number."""
+    failures = {}
+    for number, task in enumerate(tasks):
+        try:
+            if reason := await _play_reference(environment, task):
+                failures[number] = reason
+        except Exception as error:  # one broken task must not hide the rest
+            failures[number] = f"{type(error).__name__}: {error}"
+    return failures
+
+
+async def _play_reference(environment: Environment, task: Task) -> str | None:
+    calls = environment.reference(task)
+    if not calls:
+        return "it has no reference solution"
+    async with environment.open(task) as episode:
+        observations = [await episode.step(call) for call in calls]
+        if (await episode.grade()).success:
+            return None
+    return next(
+        (each.text for each in observations if each.error), "its reference solution is graded as wrong"
+    )
+
+
+def _file_records(path: Path) -> list[tuple[str, Any]]:
+    return [(f"{path}, line {line}", record) for line, record in read_json_lines(path)]
+
+
+def _read(
+    environment: Environment, records: list[tuple[str, Any]], id_prefix: str, chosen: slice, origin: str
+) -> Iterator[tuple[str, Task]]:
+    numbers = range(len(records))[chosen]
+    if not numbers:
+        raise UserError(f"{origin} gives no tasks")
+    for number in numbers:
+        place, record = records[number]
+        try:
+            if not isinstance(record, dict):
+                raise ValueError("a record must be a JSON object, on one line")
+            task = environment.read_task(record, _task_id(record.get("id", f"{id_prefix}-{number}")))
+            to_bytes(task)  # refuses what the log could not hold
+        except ValidationError as error:
+            raise UserError(f"{place}: {describe(error)}") from error
+        except KeyError as error:
+            raise UserError(f"{place}: {error} is missing") from error
+        except (ValueError, TypeError) as error:
+            raise UserError(f"{place}: {error}") from error
+        yield place, task
+
+
+def _task_id(given: object) -> str:
+    text = str(given)
+    if not (isinstance(given, str | int) and text.isprintable() and 0 < len(text) <= _MOST_ID_CHARS):
+        raise ValueError(
+            f"'id' must be a whole number or printable text of up to {_MOST_ID_CHARS} characters"
+        )
+    return text

@@ -1,0 +1,288 @@
+"""Every event. Fields that end in `_blob` hold the digest of a blob in the store."""
+
+from typing import ClassVar, Literal
+
+from harness_s.events.trajectory import StopReason
+from harness_s.recipes.schema import Recipe, Split
+from harness_s.values import Value
+
+Purpose = Literal["base", "rescue", "validation", "test"]
+Queue = Literal["rollout", "train", "model"]
+QUEUES: tuple[Queue, ...] = ("rollout", "train", "model")
+
+
+class Event(Value):
+    type: ClassVar[str]
+    version: ClassVar[int] = 1
+
+
+class Decision(Event):
+    """Derived by `decide`, and derived again by replay."""
+
+
+class JobRequest(Decision):
+    queue: ClassVar[Queue]
+    job_id: str
+
+
+class Outcome(Event):
+    """Written by a worker; at most one for each job."""
+
+    job_id: str
+
+
+# What the user does.
+
+
+class StartingModel(Value):
+    name: str
+    revision: str | None
+    weights_digest: str
+    files_digest: str  # of its configuration and tokenizer
+    tool_protocol: Literal["native", "text"]
+    context_window: int
+
+
+class RunCreated(Event):
+    type = "run.created"
+    uid: str
+    rules_version: int
+    recipe: Recipe
+    model: StartingModel
+    task_ids: dict[Split, tuple[str, ...]]
+    tasks_blob: str
+    harness_blobs: dict[str, str]
+
+
+class RunStarted(Event):
+    """Each start of a coordinator, with all that may differ from the last."""
+
+    type = "run.started"
+    recipe: Recipe
+    run_dir: str
+    model_path: str
+    libraries: dict[str, str]
+    user_code: dict[str, str]
+
+
+class RunExtended(Event):
+    type = "run.extended"
+    steps: int
+
+
+# Rollouts.
+
+
+class RolloutRequested(JobRequest):
+    type = "rollout.requested"
+    queue = "rollout"
+    purpose: Purpose
+    step: int
+    task_id: str
+    harness_id: str
+    harness_blob: str
+    policy_version: int
+    weights_digest: str
+    temperature: float
+    seed: int
+
+
+class RolloutCompleted(Outcome):
+    type = "rollout.completed"
+    reward: float
+    success: bool
+    stop_reason: StopReason
+    policy_version: int
+    weights_digest: str
+    model_calls: int
+    policy_tokens: int
+    total_tokens: int
+    tokens_blob: str
+    transcript_blob: str
+
+
+class JobFailed(Outcome):
+    """The infrastructure failed on every try. For a rollout this is a null reward."""
+
+    type = "job.failed"
+    error: str
+    attempts: int
+
+
+# Calibration and routing.
+
+
+class CalibrationCompleted(Decision):
+    type = "calibration.completed"
+    step: int
+    weights_digest: str
+    tasks: int
+    solved: dict[str, tuple[str, ...]]  # task ids, by harness
+    unknown: dict[str, tuple[str, ...]]  # where the infrastructure failed
+
+
+class Neighbour(Value):
+    task_id: str
+    similarity: float
+
+
+class RouteRequested(JobRequest):
+    type = "route.requested"
+    queue = "model"
+    task_id: str
+    calibration_step: int
+    candidates: tuple[str, ...]
+    seed: int
+
+
+class RouteCompleted(Outcome):
+    type = "route.completed"
+    neighbours: tuple[Neighbour, ...]
+    scores: dict[str, float] | None
+
+
+class Ranked(Value):
+    harness_id: str
+    score: float
+    overall: float  # success on all validation tasks, which breaks ties
+
+
+class Routing(Value):
+    calibration_step: int
+    neighbours: tuple[Neighbour, ...]
+    ranking: tuple[Ranked, ...]
+
+
+# Training.
+
+
+class StepStarted(Decision):
+    type = "step.started"
+    step: int
+    task_ids: tuple[str, ...]
+
+
+class RescueDecided(Decision):
+    type = "rescue.decided"
+    step: int
+    task_id: str
+    failed_group: tuple[str, ...]
+    routing: Routing | None  # None when the method retries under `h0`
+    chosen: tuple[str, ...]
+
+
+class TransferRequested(JobRequest):
+    type = "transfer.requested"
+    queue = "rollout"
+    step: int
+    task_id: str
+    rollout_id: str
+    tokens_blob: str
+    transcript_blob: str
+    harness_blob: str
+
+
+class TransferCompleted(Outcome):
+    type = "transfer.completed"
+    tokens_blob: str | None
+    skipped: str | None  # why `h0` could not have produced the rollout
+
+
+class GroupMember(Value):
+    rollout_id: str
+    tokens_blob: str
+    advantage: float
+
+
+class TransferSample(Value):
+    rollout_id: str
+    tokens_blob: str
+
+
+class Group(Value):
+    task_id: str
+    members: tuple[GroupMember, ...]
+    transfers: tuple[TransferSample, ...]
+    transfers_skipped: int
+
+
+class UpdateRequested(JobRequest):
+    type = "update.requested"
+    queue = "train"
+    step: int
+    parent_digest: str
+    groups: tuple[Group, ...]
+    save_restart_point: bool
+
+
+class Rebuilt(Value):
+    """How a trainer that lacked the parent weights got to them."""
+
+    from_step: int
+    reached_digest: str  # a new version if it is not the parent's: other threads, CPU or libraries
+
+
+class UpdateCompleted(Outcome):
+    type = "update.completed"
+    step: int
+    weights_digest: str
+    skipped: bool
+    restart_point: str | None
+    rebuilt: Rebuilt | None
+    metrics: dict[str, float]
+
+
+class CheckpointsPruned(Decision):
+    type = "checkpoints.pruned"
+    weights: tuple[str, ...]
+    restart_points: tuple[str, ...]
+
+
+class RunPaused(Decision):
+    type = "run.paused"
+    cause: str
+
+
+class RunFinished(Decision):
+    type = "run.finished"
+    step: int
+    weights_digest: str
+    best_step: int
+
+
+# Evaluation, in a child stream.
+
+
+class Parent(Value):
+    run_id: str
+    seq: int
+    hash: str
+
+
+class EvaluationCreated(Event):
+    type = "evaluation.created"
+    parent: Parent
+    rules_version: int
+    recipe: Recipe
+    step: int
+    weights_digest: str
+    harness: str  # a member's id, or rank1
+    harness_blobs: dict[str, str]
+    task_ids: tuple[str, ...]
+    calibration: CalibrationCompleted | None  # for rank1
+
+
+class HarnessChosen(Decision):
+    type = "harness.chosen"
+    task_id: str
+    harness_id: str
+    routing: Routing
+
+
+class EvaluationCompleted(Decision):
+    type = "evaluation.completed"
+    avg_at_k: float
+    pass_at_k: float
+    attempts: int
+    tasks: int
+    infrastructure_failures: int

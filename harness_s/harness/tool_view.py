@@ -1,0 +1,64 @@
+"""The tool view: which tools the model sees, how they are described, and how their errors read."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness_s.environments.protocol import Tool
+from harness_s.events.trajectory import Call, Observation
+from harness_s.harness.calls import BadCall, checked
+from harness_s.harness.spec import Harness, ToolView
+
+LOAD_SKILL = Tool("load_skill", "Read a skill by its name.", {"name": {"type": "string"}})
+CHECK_CALL = Tool(
+    "check_call", "Check a draft for mistakes without running it.", {"draft": {"type": "string"}}
+)
+
+
+def own_tools(harness: Harness) -> list[Tool]:
+    """Tools that the harness answers itself. They never reach the environment."""
+    loads_skills = any(not skill.preload for skill in harness.skills)
+    return [LOAD_SKILL] * loads_skills + [CHECK_CALL] * harness.tool_view.helper_tool
+
+
+def visible_tools(harness: Harness, tools: Sequence[Tool]) -> list[Tool]:
+    view = harness.tool_view
+    described = [
+        replace(
+            tool,
+            description=f"{view.descriptions.get(tool.name, tool.description)} {view.description_suffix}".strip(),
+        )
+        for tool in tools
+    ]
+    return described + own_tools(harness)
+
+
+def answer_own_call(harness: Harness, tools: Sequence[Tool], call: Call) -> str:
+    if call.tool == LOAD_SKILL.name:
+        bodies = {skill.name: skill.body for skill in harness.skills}
+        return bodies.get(str(call.arguments["name"]), f"No such skill. The skills are: {', '.join(bodies)}.")
+    problems = (tool.lint(str(call.arguments["draft"])) for tool in tools if tool.lint)
+    return next(filter(None, problems), "No mistakes found.")
+
+
+def shown_result(view: ToolView, observation: Observation) -> str:
+    wording = observation.error and view.error_normalization.get(
+        observation.error, view.error_normalization.get("any")
+    )
+    return wording.replace("{error}", observation.text) if wording else observation.text
+
+
+def misfit(harness: Harness, tools: Sequence[Tool]) -> str | None:
+    """Why the harness cannot run with these tools, if so."""
+    names = {tool.name for tool in tools}
+    for name in [*harness.tool_view.descriptions, *(hook.when.tool for hook in harness.hooks)]:
+        if name is not None and name not in names:
+            return f"the environment has no tool '{name}'"
+    if harness.tool_view.helper_tool and not any(tool.lint for tool in tools):
+        return "helper_tool needs an environment whose tools can check a draft"
+    try:
+        for example in harness.prompt.examples:
+            for step in example.steps:
+                checked(step.tool, step.arguments, visible_tools(harness, tools))
+    except BadCall as error:
+        return f"in a worked example: {error}"
+    return None

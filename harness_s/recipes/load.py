@@ -1,0 +1,110 @@
+"""From a recipe's file, its ancestors and `--set` to one checked recipe."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from harness_s.errors import UserError
+from harness_s.inputs import parse_yaml, read_mapping, suggest, validate
+from harness_s.recipes.schema import SPLITS, Recipe
+
+Keys = dict[tuple[str, ...], Any]
+
+_SHORTHANDS = {("pool",): "path", ("engine",): "name", **{("tasks", split): "file" for split in SPLITS}}
+_PATHS = {("pool", "path"), *(("tasks", split, "file") for split in SPLITS)}
+_MODEL = ("policy", "hf_checkpoint")
+# These go to plugins as they are, and their ${VAR}s are filled in only there, so no secret is logged.
+_OPTIONS = {("environment_options",), ("engine", "options"), ("router", "options")}
+
+
+@dataclass(frozen=True)
+class _Source:
+    keys: Keys
+    folder: Path  # that its relative paths start from
+
+
+def shipped_recipes() -> dict[str, Path]:
+    root = Path(str(files("harness_s.configs")))
+    return {path.relative_to(root).with_suffix("").as_posix(): path for path in sorted(root.rglob("*.json"))}
+
+
+def load_recipe(config: str, overrides: Sequence[str] = ()) -> Recipe:
+    sources = [*_lineage(config, Path(), ()), *(_Source(_override(each), Path()) for each in overrides)]
+    latest: dict[tuple[str, ...], tuple[Any, Path]] = {}
+    for source in sources:
+        for key, value in source.keys.items():
+            latest = {old: kept for old, kept in latest.items() if not _replaces(key, old, source.keys)}
+            latest[key] = value, source.folder
+    content: dict[str, Any] = {}
+    for key, (value, folder) in latest.items():
+        section = content
+        for name in key[:-1]:
+            section = section.setdefault(name, {})
+        section[key[-1]] = _resolved(key, value, folder)
+    return validate(Recipe, content, f"recipe {config}")
+
+
+def expand(value: Any, where: str) -> Any:
+    """Fill in each ${VAR} from the environment."""
+
+    def variable(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise UserError(f"{where} needs the environment variable {match[1]}, which is not set")
+        return os.environ[match[1]]
+
+    if isinstance(value, Mapping):
+        return {key: expand(each, where) for key, each in value.items()}
+    if isinstance(value, list):
+        return [expand(each, where) for each in value]
+    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+
+
+def _lineage(name: str, folder: Path, children: tuple[Path, ...]) -> list[_Source]:
+    shipped = shipped_recipes()
+    path = ((folder / name) if (folder / name).is_file() else shipped.get(name, folder / name)).resolve()
+    if not path.is_file():
+        raise UserError(
+            f"no recipe '{name}'{suggest(name, shipped)}: give a file, or one of {', '.join(shipped)}"
+        )
+    if path in children:
+        raise UserError(f"{path}: `extends` goes in a circle")
+    content = read_mapping(path)
+    parent = content.pop("extends", None)
+    ancestors = _lineage(str(parent), path.parent, (*children, path)) if parent else []
+    return [*ancestors, _Source(_flatten((), content), path.parent)]
+
+
+def _override(assignment: str) -> Keys:
+    key, equals, text = assignment.partition("=")
+    if not (key and equals):
+        raise UserError(f"--set takes key=value, not '{assignment}'")
+    return _flatten(tuple(key.strip().split(".")), parse_yaml(text, f"--set {key}"))
+
+
+def _flatten(key: tuple[str, ...], value: Any) -> Keys:
+    if isinstance(value, dict) and (value or not key):
+        return {k: v for name, each in value.items() for k, v in _flatten((*key, str(name)), each).items()}
+    if isinstance(value, str) and key in _SHORTHANDS:
+        return {(*key, _SHORTHANDS[key]): value}
+    return {key: value}
+
+
+def _replaces(new: tuple[str, ...], old: tuple[str, ...], beside_new: Keys) -> bool:
+    if new[0] == "tasks" and new[-1] in ("file", "generate"):
+        return old[:2] == new[:2] and old not in beside_new  # other tasks: the old slice goes too
+    return old[: len(new)] == new or new[: len(old)] == old
+
+
+def _resolved(key: tuple[str, ...], value: Any, folder: Path) -> Any:
+    if key[:1] in _OPTIONS or key[:2] in _OPTIONS:
+        return value
+    filled = expand(value, ".".join(key))
+    if not isinstance(filled, str) or not (key in _PATHS or key == _MODEL):
+        return filled
+    path = (Path() if value.startswith("${") else folder) / Path(filled).expanduser()
+    is_hub_name = key == _MODEL and not path.is_dir() and not filled.startswith((".", "/", "~"))
+    return filled if is_hub_name else str(path.resolve())

@@ -1,0 +1,144 @@
+"""A recipe. A key that is left out takes its published value."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from harness_s.values import Value
+
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+
+
+class Policy(Value):
+    hf_checkpoint: str = Field(min_length=1)
+    revision: str | None = None
+    tool_protocol: Literal["auto", "native", "text"] = "auto"
+
+
+class TaskSource(Value):
+    file: str | None = None
+    generate: PositiveInt | None = None
+    # The records to take, as in a Python slice.
+    start: NonNegativeInt = 0
+    stop: PositiveInt | None = None
+    every: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if (self.file is None) == (self.generate is None):
+            raise ValueError("give either 'file' or 'generate'")
+        return self
+
+
+class Tasks(Value):
+    train: TaskSource
+    validation: TaskSource
+    test: TaskSource
+    seed: int = 0  # of generated tasks
+
+
+class PoolChoice(Value):
+    path: str | None = None
+    members: tuple[str, ...] | None = None
+
+
+class Sampling(Value):
+    group_size: int = Field(default=8, ge=2)
+    temperature: PositiveFloat = 1.0
+    top_p: float = 1.0
+    context_window: PositiveInt = 65532
+    max_tokens: PositiveInt = 8192
+    max_model_calls: PositiveInt = 32
+    max_actions: PositiveInt = 30
+
+    @model_validator(mode="after")
+    def _keeps_the_whole_distribution(self) -> Self:
+        if self.top_p != 1:
+            raise ValueError("top_p must be 1: the sampler's probabilities are recorded before top-p")
+        return self
+
+
+class Schedule(Value):
+    steps: PositiveInt = 40
+    batch_size: PositiveInt = 8
+    # Step 0 is always calibrated. A step past `steps` takes effect if the run is extended.
+    validation_steps: tuple[NonNegativeInt, ...] = (0, 10, 20, 30, 40)
+
+
+class Optimizer(Value):
+    lr: PositiveFloat = 1e-6
+    beta1: float = Field(default=0.9, ge=0, lt=1)
+    beta2: float = Field(default=0.98, ge=0, lt=1)
+    weight_decay: float = Field(default=0.1, ge=0)
+    eps_clip: float = Field(default=0.2, ge=0, le=1)
+    eps_clip_high: float = Field(default=0.28, ge=0)
+    max_grad_norm: PositiveFloat | None = None
+
+
+class Router(Value):
+    mode: str = "rules"
+    neighbors: PositiveInt = 5
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Transfer(Value):
+    weight: float = Field(default=0.0, ge=0)
+
+
+class Evaluation(Value):
+    temperature: float = Field(default=1.0, ge=0)
+    attempts: PositiveInt = 3
+
+
+class Failures(Value):
+    max_null_share: float = Field(default=0.25, ge=0, lt=1)
+
+
+class Retention(Value):
+    restart_every: PositiveInt = 5
+
+
+class Engine(Value):
+    name: str = "local"
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Trainer(Value):
+    device: Device = "auto"
+    micro_batch_tokens: PositiveInt = 4096
+
+
+class Runtime(Value):
+    concurrency: PositiveInt = 32  # tasks in flight, each with a group of rollouts
+    restart_attempts: NonNegativeInt = 2  # after a job's first try
+    lease_seconds: PositiveFloat = 30
+    rollout_deadline_seconds: PositiveFloat = 3600
+    update_deadline_seconds: PositiveFloat = 14400
+
+
+class Recipe(Value):
+    environment: str
+    environment_options: dict[str, JsonValue] = Field(default_factory=dict)
+    method: Literal["grpo", "h0_rescue", "harness_s"] = "harness_s"
+    seed: int = 0  # of sampling
+    train_seed: int | None = None  # of the order of tasks; `seed` by default
+    policy: Policy
+    tasks: Tasks
+    pool: PoolChoice = PoolChoice()
+    sampling: Sampling = Sampling()
+    schedule: Schedule = Schedule()
+    optimizer: Optimizer = Optimizer()
+    router: Router = Router()
+    transfer: Transfer = Transfer()
+    evaluation: Evaluation = Evaluation()
+    failures: Failures = Failures()
+    checkpoints: Retention = Retention()
+    engine: Engine = Engine()
+    trainer: Trainer = Trainer()
+    runtime: Runtime = Runtime()
+
+    @property
+    def rollouts_in_flight(self) -> int:
+        return self.runtime.concurrency * self.sampling.group_size

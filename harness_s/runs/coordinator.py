@@ -1,0 +1,110 @@
+"""The loop around the pure core: read the log, decide, append, and tell workers of open jobs."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import psycopg
+from sqlalchemy.exc import OperationalError
+
+from harness_s.errors import RunError
+from harness_s.events.types import (
+    CalibrationCompleted,
+    CheckpointsPruned,
+    Event,
+    Queue,
+    RunExtended,
+    RunFinished,
+    RunStarted,
+    UpdateCompleted,
+)
+from harness_s.runs.core.decide import decide
+from harness_s.runs.core.state import State, Training
+from harness_s.runs.retention import tidy
+from harness_s.runs.stream import Observer, Stream
+from harness_s.store.leases import Leases
+from harness_s.store.log import Superseded
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.5
+OUTAGE_SECONDS = 60
+
+
+class Broker(Protocol):
+    def publish(self, stream_id: str, jobs: Sequence[tuple[str, Queue]]) -> None:
+        """May lose, repeat or delay any of them."""
+
+
+class Coordinator:
+    def __init__(
+        self,
+        stream: Stream,
+        start: RunStarted,
+        broker: Broker,
+        observer: Observer,
+        on_tick: Callable[[], None],
+    ) -> None:
+        self._stream, self._start, self._broker = stream, start, broker
+        self._observer, self._on_tick = observer, on_tick
+        self._log, self._leases = stream.log, Leases(stream.log.database)
+        self._epoch = 0
+        self._tidy_due = True
+
+    def run(self) -> State:
+        """Until the stream is finished. RunError if it pauses, or if another coordinator takes over."""
+        self._take_over()
+        last_contact = time.monotonic()
+        while True:
+            try:
+                with self._log.listening(attending=self._stream.id) as wait:
+                    while self._advance():
+                        last_contact = time.monotonic()
+                        wait(TICK_SECONDS)
+                break
+            except (OperationalError, psycopg.OperationalError) as error:
+                reason = str(getattr(error, "orig", error)).partition("\n")[0]
+                if time.monotonic() - last_contact > OUTAGE_SECONDS:
+                    raise RunError(f"lost the store: {reason}") from error
+                logger.warning("waiting for the store: %s", reason)
+                time.sleep(2)
+        if cause := self._stream.state.paused:
+            raise RunError(
+                f"paused, because {cause}\nMend that and run the same command: the failed jobs run again."
+            )
+        return self._stream.state
+
+    def _take_over(self) -> None:
+        stream, steps = self._stream, self._start.recipe.schedule.steps
+        self._epoch = self._log.take_over(stream.id, stream.run_id)
+        stream.catch_up()
+        grows = isinstance(stream.state, Training) and steps > stream.state.steps
+        self._log.append(
+            stream.id, self._epoch, [self._start, *([RunExtended(steps=steps)] if grows else [])]
+        )
+        self._leases.rebuild(stream.id)
+
+    def _advance(self) -> bool:
+        """Act on all that has happened. False once there is nothing more to wait for."""
+        stream, recipe = self._stream, self._start.recipe
+        if self._log.epoch(stream.id) != self._epoch:
+            raise Superseded(stream.id)
+        stream.catch_up(self._observe)
+        while decisions := decide(stream.state):
+            self._log.append(stream.id, self._epoch, decisions, read_seq=stream.head.seq)
+            stream.catch_up(self._observe)
+        if self._tidy_due and isinstance(stream.state, Training):
+            self._tidy_due = not tidy(stream, self._start)
+        if stream.state.finished or stream.state.paused:
+            return False
+        due = self._leases.due(stream.id, recipe.rollouts_in_flight, recipe.runtime.lease_seconds)
+        self._broker.publish(stream.id, due)
+        self._on_tick()
+        return True
+
+    def _observe(self, event: Event, state: State) -> None:
+        self._tidy_due |= isinstance(
+            event, UpdateCompleted | CalibrationCompleted | CheckpointsPruned | RunFinished
+        )
+        self._observer(event, state)

@@ -1,0 +1,1 @@
+"""The pure core: `evolve` folds the log and `decide` says what comes next. No clock, I/O or randomness."""

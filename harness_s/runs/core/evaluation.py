@@ -1,0 +1,60 @@
+"""Evaluation: several attempts at each test task, under one harness or the router's first choice."""
+
+from harness_s.events import types as events
+from harness_s.events.types import Decision
+from harness_s.routing.ranking import rank
+from harness_s.runs.core import requests
+from harness_s.runs.core.state import Checkpoint, Evaluating
+
+
+def evaluate(state: Evaluating) -> list[Decision]:
+    if state.jobs.open:
+        return []
+    created, jobs = state.created, state.jobs
+    pause = jobs.pause(created.recipe.failures.max_null_share)
+    if created.calibration and not state.chosen:
+        return pause or _choose_harnesses(state, created.calibration)
+
+    policy, attempts = Checkpoint(created.step, created.weights_digest), created.recipe.evaluation.attempts
+    groups = [
+        requests.rollouts(
+            created,
+            "test",
+            policy,
+            task_id,
+            [state.chosen.get(task_id, created.harness)] * attempts,
+            created.harness,
+        )
+        for task_id in created.task_ids
+    ]
+    if first := jobs.unrequested(job for group in groups for job in group) or pause:
+        return first
+
+    results = [jobs.results(group, events.RolloutCompleted) for group in groups]
+    successes = [sum(rollout.success for rollout in group) for group in results]
+    return [
+        events.EvaluationCompleted(
+            avg_at_k=sum(successes) / (attempts * len(groups)),
+            pass_at_k=sum(map(bool, successes)) / len(groups),
+            attempts=attempts,
+            tasks=len(groups),
+            infrastructure_failures=attempts * len(groups) - sum(map(len, results)),
+        )
+    ]
+
+
+def _choose_harnesses(state: Evaluating, calibration: events.CalibrationCompleted) -> list[Decision]:
+    """For all tasks, before any attempt. `h0` is a candidate too."""
+    created, candidates = state.created, list(state.created.harness_blobs)
+    routes = [
+        requests.route(created, created.step, task, calibration.step, candidates) for task in created.task_ids
+    ]
+    if not state.jobs.settled(routes):
+        return state.jobs.unrequested(routes)
+    routings = (
+        rank(calibration, advice, candidates) for advice in state.jobs.results(routes, events.RouteCompleted)
+    )
+    return [
+        events.HarnessChosen(task_id=task_id, harness_id=routing.ranking[0].harness_id, routing=routing)
+        for task_id, routing in zip(created.task_ids, routings, strict=True)
+    ]

@@ -1,0 +1,89 @@
+"""Folding the log: a state and an event give the next state."""
+
+from dataclasses import replace
+
+from harness_s.errors import UserError
+from harness_s.events import types as events
+from harness_s.harness.spec import H0
+from harness_s.runs.core.jobs import Jobs
+from harness_s.runs.core.state import RULES_VERSION, Checkpoint, Evaluating, State, Training
+
+
+def evolve(state: State | None, event: events.Event) -> State:
+    if state is None:
+        return _begin(event)
+    match event:
+        case events.RunStarted():
+            return replace(state, paused=None, jobs=state.jobs.without_failures()) if state.paused else state
+        case events.RunPaused():
+            return replace(state, paused=event.cause)
+        case events.JobRequest():
+            return replace(state, jobs=state.jobs.with_request(event))
+        case events.Outcome() if not isinstance(event, events.UpdateCompleted):
+            return replace(state, jobs=state.jobs.with_outcome(event))
+    return _train(state, event) if isinstance(state, Training) else _evaluate(state, event)
+
+
+def _begin(event: events.Event) -> State:
+    if not isinstance(event, events.RunCreated | events.EvaluationCreated):
+        raise ValueError(f"a stream cannot begin with {event.type}")
+    if event.rules_version != RULES_VERSION:
+        raise UserError(
+            f"this run uses decision rules version {event.rules_version}, which needs a newer Harness-S"
+        )
+    if isinstance(event, events.EvaluationCreated):
+        return Evaluating(event)
+    initial = Checkpoint(0, event.model.weights_digest)
+    return Training(event, steps=event.recipe.schedule.steps, latest=initial, best=initial)
+
+
+def _train(state: Training, event: events.Event) -> Training:
+    match event:
+        case events.CalibrationCompleted():
+            state = replace(state, calibration=event, jobs=Jobs())
+            solved = len(event.solved[H0])
+            return (
+                replace(state, best=state.latest, best_solved=solved)
+                if solved >= state.best_solved
+                else state
+            )
+        case events.StepStarted():
+            return replace(state, batch=event.task_ids)
+        case events.RescueDecided():
+            return replace(state, rescues={**state.rescues, event.task_id: event})
+        case events.UpdateCompleted():
+            return replace(
+                state,
+                latest=Checkpoint(event.step, event.weights_digest),
+                stored_weights=_with_newest(state.stored_weights, event.weights_digest),
+                restart_points=_with_newest(state.restart_points, event.restart_point),
+                batch=(),
+                rescues={},
+                jobs=Jobs(),
+            )
+        case events.CheckpointsPruned():
+            return replace(
+                state,
+                stored_weights=tuple(each for each in state.stored_weights if each not in event.weights),
+                restart_points=tuple(
+                    each for each in state.restart_points if each not in event.restart_points
+                ),
+            )
+        case events.RunFinished():
+            return replace(state, finished=True)
+        case events.RunExtended():
+            return replace(state, steps=event.steps, finished=False)
+    raise ValueError(f"{event.type} has no place in a training run")
+
+
+def _evaluate(state: Evaluating, event: events.Event) -> Evaluating:
+    match event:
+        case events.HarnessChosen():
+            return replace(state, chosen={**state.chosen, event.task_id: event.harness_id})
+        case events.EvaluationCompleted():
+            return replace(state, result=event, jobs=Jobs())
+    raise ValueError(f"{event.type} has no place in an evaluation")
+
+
+def _with_newest(digests: tuple[str, ...], digest: str | None) -> tuple[str, ...]:
+    return digests if digest is None else (*(each for each in digests if each != digest), digest)

@@ -1,0 +1,72 @@
+"""The jobs of the phase at hand: one calibration, one step or one evaluation."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
+
+from harness_s.events.types import Decision, JobFailed, JobRequest, Outcome, RolloutRequested, RunPaused
+
+Result = TypeVar("Result", bound=Outcome)
+
+
+def slot_of(job_id: str) -> str:
+    """A job's identity. After a pause its failed jobs are asked for again, in the same slot under a new id."""
+    return re.sub(r"^retry\d+/", "", job_id)
+
+
+@dataclass(frozen=True)
+class Jobs:
+    requests: Mapping[str, JobRequest] = field(default_factory=dict)  # by slot, as are the outcomes
+    outcomes: Mapping[str, Outcome] = field(default_factory=dict)
+    retries: int = 0
+
+    @property
+    def open(self) -> int:
+        return len(self.requests) - len(self.outcomes)
+
+    def with_request(self, request: JobRequest) -> Self:
+        return replace(self, requests={**self.requests, slot_of(request.job_id): request})
+
+    def with_outcome(self, outcome: Outcome) -> Self:
+        return replace(self, outcomes={**self.outcomes, slot_of(outcome.job_id): outcome})
+
+    def without_failures(self) -> Self:
+        failed = self._failures()
+        return replace(
+            self,
+            requests={slot: request for slot, request in self.requests.items() if slot not in failed},
+            outcomes={slot: outcome for slot, outcome in self.outcomes.items() if slot not in failed},
+            retries=self.retries + 1,
+        )
+
+    def unrequested(self, wanted: Iterable[JobRequest]) -> list[Decision]:
+        prefix = f"retry{self.retries}/" if self.retries else ""
+        missing = (job for job in wanted if job.job_id not in self.requests)
+        return [job.model_copy(update={"job_id": prefix + job.job_id}) for job in missing]
+
+    def settled(self, wanted: Iterable[JobRequest]) -> bool:
+        return all(job.job_id in self.outcomes for job in wanted)
+
+    def result(self, job: JobRequest, kind: type[Result]) -> Result | None:
+        """None while the job is open, and if it failed."""
+        outcome = self.outcomes.get(job.job_id)
+        return outcome if isinstance(outcome, kind) else None
+
+    def results(self, wanted: Sequence[JobRequest], kind: type[Result]) -> list[Result]:
+        return [result for job in wanted if (result := self.result(job, kind))]
+
+    def pause(self, max_null_share: float) -> list[Decision]:
+        """Ask only when no job is open, so that the order of outcomes cannot matter."""
+        failed = self._failures()
+        rollouts = {slot for slot, job in self.requests.items() if isinstance(job, RolloutRequested)}
+        if essential := sorted(failed.keys() - rollouts):
+            return [RunPaused(cause=f"job {essential[0]} failed: {failed[essential[0]].error}")]
+        if len(failed) > max_null_share * len(rollouts):
+            [(commonest, _)] = Counter(sorted(failure.error for failure in failed.values())).most_common(1)
+            return [RunPaused(cause=f"{len(failed)} of {len(rollouts)} rollouts could not run: {commonest}")]
+        return []
+
+    def _failures(self) -> dict[str, JobFailed]:
+        return {slot: outcome for slot, outcome in self.outcomes.items() if isinstance(outcome, JobFailed)}

@@ -1,0 +1,62 @@
+"""Jobs, named and seeded by what they are and never by when they were asked for."""
+
+from collections.abc import Sequence
+
+from harness_s.events.types import (
+    EvaluationCreated,
+    Purpose,
+    RolloutRequested,
+    RouteRequested,
+    RunCreated,
+)
+from harness_s.runs.core.state import Checkpoint
+from harness_s.values import derive_seed
+
+Created = RunCreated | EvaluationCreated
+
+
+def rollouts(
+    created: Created,
+    purpose: Purpose,
+    policy: Checkpoint,
+    task_id: str,
+    harness_ids: Sequence[str],
+    label: str = "",
+) -> list[RolloutRequested]:
+    """One attempt under each harness named. `label` tells apart groups that would share their ids."""
+    recipe = created.recipe
+    step = policy.step + 1 if purpose in ("base", "rescue") else policy.step
+    temperature = {"validation": 0.0, "test": recipe.evaluation.temperature}.get(
+        purpose, recipe.sampling.temperature
+    )
+    requests = []
+    for attempt, harness_id in enumerate(harness_ids):
+        job_id = f"{purpose}/{step}/{label or harness_id}/{attempt}/{task_id}"
+        requests.append(
+            RolloutRequested(
+                job_id=job_id,
+                purpose=purpose,
+                step=step,
+                task_id=task_id,
+                harness_id=harness_id,
+                harness_blob=created.harness_blobs[harness_id],
+                policy_version=policy.step,
+                weights_digest=policy.weights_digest,
+                temperature=temperature,
+                seed=derive_seed(recipe.seed, job_id),
+            )
+        )
+    return requests
+
+
+def route(
+    created: Created, step: int, task_id: str, calibration_step: int, candidates: Sequence[str]
+) -> RouteRequested:
+    job_id = f"route/{step}/{task_id}"
+    return RouteRequested(
+        job_id=job_id,
+        task_id=task_id,
+        calibration_step=calibration_step,
+        candidates=tuple(sorted(candidates)),
+        seed=derive_seed(created.recipe.seed, job_id),
+    )

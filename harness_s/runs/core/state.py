@@ -1,0 +1,59 @@
+"""What `decide` needs to know of a stream. Its size follows the open work, not the log."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from harness_s.events.types import (
+    CalibrationCompleted,
+    EvaluationCompleted,
+    EvaluationCreated,
+    RescueDecided,
+    RunCreated,
+)
+from harness_s.runs.core.jobs import Jobs
+
+# A run keeps the rules it began with. A change to what `decide` derives needs a new version.
+RULES_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    weights_digest: str
+
+
+@dataclass(frozen=True)
+class Training:
+    created: RunCreated
+    steps: int
+    latest: Checkpoint  # its step is also the policy's version
+    best: Checkpoint
+    best_solved: int = 0
+    calibration: CalibrationCompleted | None = None
+    batch: tuple[str, ...] = ()  # the tasks of the step after `latest`, once it has started
+    rescues: Mapping[str, RescueDecided] = field(default_factory=dict)
+    stored_weights: tuple[str, ...] = ()  # written and not yet pruned, oldest first
+    restart_points: tuple[str, ...] = ()  # likewise
+    jobs: Jobs = field(default_factory=Jobs)
+    paused: str | None = None
+    finished: bool = False
+
+    @property
+    def updating(self) -> bool:
+        return f"update/{self.latest.step + 1}" in self.jobs.requests
+
+
+@dataclass(frozen=True)
+class Evaluating:
+    created: EvaluationCreated
+    chosen: Mapping[str, str] = field(default_factory=dict)  # rank1's harness, by task
+    result: EvaluationCompleted | None = None
+    jobs: Jobs = field(default_factory=Jobs)
+    paused: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.result is not None
+
+
+State = Training | Evaluating

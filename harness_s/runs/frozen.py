@@ -1,0 +1,82 @@
+"""What decides a run's results is frozen in its first event, and a resume must bring the same."""
+
+import json
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any
+
+from harness_s.environments.tasks import decode_splits, encode_splits
+from harness_s.events.types import RunCreated, StartingModel
+from harness_s.harness.spec import Harness
+from harness_s.runs.core.state import RULES_VERSION, Training
+from harness_s.runs.inputs import Inputs
+from harness_s.store.log import Log
+from harness_s.values import sha256, to_bytes
+
+# Free to change, or compared by what they name rather than by where it lies.
+_NOT_COMPARED: dict[str, Any] = {
+    "runtime": True,
+    "trainer": True,
+    "engine": {"options"},
+    "schedule": {"steps"},
+    "tasks": True,
+    "pool": True,
+    "policy": {"hf_checkpoint", "revision"},
+}
+
+
+def freeze(inputs: Inputs, model: StartingModel, uid: str) -> tuple[RunCreated, list[bytes]]:
+    tasks = encode_splits(inputs.splits)
+    harnesses = {name: to_bytes(harness) for name, harness in inputs.pool.items()}
+    created = RunCreated(
+        uid=uid,
+        rules_version=RULES_VERSION,
+        recipe=inputs.recipe,
+        model=model,
+        task_ids={split: tuple(task.id for task in each) for split, each in inputs.splits.items()},
+        tasks_blob=sha256(tasks),
+        harness_blobs={name: sha256(blob) for name, blob in harnesses.items()},
+    )
+    return created, [tasks, *harnesses.values()]
+
+
+def changes(log: Log, state: Training, inputs: Inputs) -> Iterator[str]:
+    """Each way in which the inputs depart from the run's, in words."""
+    created = state.created
+    before, now = (
+        recipe.model_dump(mode="json", exclude=_NOT_COMPARED) for recipe in (created.recipe, inputs.recipe)
+    )
+    yield from _differences(before, now, "")
+    if inputs.recipe.schedule.steps < state.steps:
+        yield f"schedule.steps was {state.steps}, and may only grow"
+
+    for split, tasks in decode_splits(log.blob(created.tasks_blob)).items():
+        for old, new in zip_longest(tasks, inputs.splits[split]):
+            if to_bytes(old) != to_bytes(new):
+                yield f"the {split} tasks changed, first at '{(new or old).id}'"
+                break
+
+    for name in sorted(created.harness_blobs.keys() | inputs.pool.keys()):
+        if name not in created.harness_blobs or name not in inputs.pool:
+            yield f"the pool {'gained' if name in inputs.pool else 'lost'} the harness '{name}'"
+        elif read_harness(log, created.harness_blobs[name]) != inputs.pool[name]:
+            yield f"the pool's harness '{name}' changed"
+
+
+def model_changes(before: StartingModel, now: StartingModel) -> Iterator[str]:
+    if before.weights_digest != now.weights_digest:
+        yield f"policy.hf_checkpoint has other weights than {before.name} had"
+    elif before.files_digest != now.files_digest:
+        yield f"policy.hf_checkpoint has another tokenizer or configuration than {before.name} had"
+
+
+def read_harness(log: Log, digest: str) -> Harness:
+    return Harness.model_validate(json.loads(log.blob(digest)))
+
+
+def _differences(before: Any, now: Any, key: str) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for name in before | now:
+            yield from _differences(before.get(name), now.get(name), f"{key}.{name}".lstrip("."))
+    elif before != now:
+        yield f"{key} was {json.dumps(before)} and is now {json.dumps(now)}"

@@ -1,0 +1,49 @@
+"""All that a recipe names, loaded and checked before any work starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness_s import plugins
+from harness_s.environments.protocol import Environment
+from harness_s.environments.tasks import Splits, load_splits
+from harness_s.errors import UserError
+from harness_s.harness.pool import Pool, load_pool, shipped_pools
+from harness_s.harness.tool_view import misfit
+from harness_s.recipes.schema import Recipe
+
+
+@dataclass(frozen=True)
+class Inputs:
+    recipe: Recipe
+    splits: Splits
+    pool: Pool
+
+
+def gather(recipe: Recipe) -> Inputs:
+    built = {
+        kind: plugins.build(kind, name, options) for kind, (name, options) in plugins.chosen(recipe).items()
+    }
+    environment: Environment = built["environment"]
+    splits = load_splits(environment, recipe.tasks)
+    if len(splits["train"]) < recipe.schedule.batch_size:
+        raise UserError(
+            f"schedule.batch_size is {recipe.schedule.batch_size}, but there are {len(splits['train'])} training tasks"
+        )
+
+    folder = Path(recipe.pool.path) if recipe.pool.path else shipped_pools().get(recipe.environment)
+    if folder is None:
+        raise UserError(f"no pool is shipped for the environment '{recipe.environment}'; name one in `pool`")
+    pool = load_pool(folder, recipe.pool.members)
+    check_fit(pool, environment)
+    if recipe.method == "harness_s" and len(pool) - 1 < recipe.sampling.group_size:
+        raise UserError(
+            f"the pool is too small: a rescue takes {recipe.sampling.group_size} different siblings "
+            f"(sampling.group_size), and it has {len(pool) - 1}"
+        )
+    return Inputs(recipe, splits, pool)
+
+
+def check_fit(pool: Pool, environment: Environment) -> None:
+    for name, harness in pool.items():
+        if problem := misfit(harness, environment.tools):
+            raise UserError(f"the harness '{name}' does not fit the environment: {problem}")

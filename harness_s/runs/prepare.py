@@ -1,0 +1,98 @@
+"""Creating a run, or making sure that a resume brings what the run was created with."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from platform import python_version
+
+from harness_s import plugins
+from harness_s.errors import UserError
+from harness_s.events.types import RunStarted
+from harness_s.recipes.schema import Recipe
+from harness_s.runs import frozen, starting_model
+from harness_s.runs.inputs import Inputs
+from harness_s.runs.stream import Stream
+from harness_s.store.location import RunMarker, has_run, new_marker, open_log, read_marker, write_marker
+
+_LIBRARIES = (
+    "harness-s",
+    "torch",
+    "transformers",
+    "tokenizers",
+    "deepspeed",
+    "scikit-learn",
+    "sqlglot",
+    "celery",
+)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    stream: Stream
+    model_path: Path
+
+
+@contextmanager
+def prepare(inputs: Inputs, run_dir: Path, name: str | None = None) -> Iterator[Prepared]:
+    marker = read_marker(run_dir) if has_run(run_dir) else new_marker(run_dir, name)
+    if name not in (None, marker.run_id):
+        raise UserError(f"{run_dir} holds the run '{marker.run_id}', not '{name}'")
+    model = cache(lambda revision: starting_model.find(inputs.recipe, revision))
+    if not has_run(run_dir):
+        model(None)  # first, so that a bad model leaves nothing behind
+        if not marker.embedded:
+            with open_log(run_dir) as log:
+                _check_owner(Stream(log, marker.run_id), marker)
+        write_marker(run_dir, marker)
+
+    with open_log(run_dir) as log:
+        stream, revision = Stream(log, marker.run_id), None
+        if not stream.exists:
+            stream.create(*frozen.freeze(inputs, model(None)[1], marker.uid))
+        elif (pinned := stream.training.created.model).name == inputs.recipe.policy.hf_checkpoint:
+            revision = pinned.revision
+        _check_owner(stream, marker)
+        _refuse(frozen.changes(log, stream.training, inputs), run_dir)
+        model_path, found = model(revision)
+        _refuse(frozen.model_changes(stream.training.created.model, found), run_dir)
+        yield Prepared(stream, model_path)
+
+
+def check_resumable(inputs: Inputs, run_dir: Path) -> None:
+    """What `prepare` checks of an existing run, short of fetching the model."""
+    if has_run(run_dir):
+        run_id = read_marker(run_dir).run_id
+        with open_log(run_dir) as log:
+            if (stream := Stream(log, run_id)).exists:
+                _refuse(frozen.changes(log, stream.training, inputs), run_dir)
+
+
+def _check_owner(stream: Stream, marker: RunMarker) -> None:
+    if stream.exists and stream.training.created.uid != marker.uid:
+        raise UserError(f"the store already has another run named '{stream.id}'; name this one with --run")
+
+
+def start_event(recipe: Recipe, run_dir: Path, model_path: Path) -> RunStarted:
+    libraries = {"python": python_version()}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            libraries[library] = metadata.version(library)
+    return RunStarted(
+        recipe=recipe,
+        run_dir=str(run_dir.resolve()),
+        model_path=str(model_path),
+        libraries=libraries,
+        user_code=plugins.user_code(recipe),
+    )
+
+
+def _refuse(changes: Iterable[str], run_dir: Path) -> None:
+    if found := list(changes):
+        more = f"; and {len(found) - 5} more" if len(found) > 5 else ""
+        raise UserError(
+            f"the run in {run_dir} cannot resume with changed inputs: {'; '.join(found[:5])}{more}. "
+            "Restore them, or use another --run-dir"
+        )

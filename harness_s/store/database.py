@@ -1,0 +1,80 @@
+"""Connecting to a store, and bringing its schema up to date."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import psycopg
+import sqlalchemy
+from sqlalchemy.exc import OperationalError, ProgrammingError
+
+from harness_s.errors import UserError
+
+SCHEMA_REVISION = "0001"
+_SETUP_LOCK = 0x4853_0001
+
+
+class Database:
+    """Every statement commits by itself, so a client that freezes holds no lock."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url.replace("postgresql+psycopg://", "postgresql://", 1)
+        # libpq reads the URL, so that it means the same here, to the broker and to DuckDB's loader.
+        self._engine = sqlalchemy.create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: psycopg.connect(self.url),
+            isolation_level="AUTOCOMMIT",
+            pool_size=8,
+            max_overflow=0,
+            pool_timeout=300,
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+
+    def run(self, statement: str, **parameters: object) -> list[Any]:
+        with self._engine.connect() as connection:
+            result = connection.execute(sqlalchemy.text(statement), parameters)
+            return list(result) if result.returns_rows else []
+
+    @contextmanager
+    def setting_up(self) -> Iterator[sqlalchemy.Connection]:
+        """A transaction in which no other client is creating tables."""
+        with (
+            self._engine.connect().execution_options(isolation_level="READ COMMITTED") as connection,
+            connection.begin(),
+        ):
+            connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(_SETUP_LOCK)))
+            yield connection
+
+    def migrate(self) -> None:
+        revision = self._revision()
+        if revision == SCHEMA_REVISION:
+            return
+        if revision > SCHEMA_REVISION:
+            raise UserError(f"the store has schema {revision}, which needs a newer Harness-S")
+        from alembic import command, config
+
+        settings = config.Config()
+        settings.set_main_option("script_location", str(files("harness_s.migrations")).replace("%", "%%"))
+        try:
+            with self.setting_up() as connection:
+                connection.exec_driver_sql("CREATE SCHEMA IF NOT EXISTS harness_s")
+                settings.attributes["connection"] = connection
+                command.upgrade(settings, "head")
+        except ProgrammingError as error:
+            raise UserError(f"cannot create the store's tables: {error.orig}") from error
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _revision(self) -> str:
+        try:
+            [(exists,)] = self.run("SELECT to_regclass('harness_s.alembic_version') IS NOT NULL")
+        except OperationalError as error:
+            raise UserError(f"cannot reach the store: {str(error.orig).splitlines()[0]}") from error
+        except ProgrammingError as error:  # libpq's own message would quote the password
+            raise UserError(
+                "the store's URL is not valid, or its user may not read the harness_s schema"
+            ) from error
+        return str(self.run("SELECT version_num FROM harness_s.alembic_version")[0][0]) if exists else ""

@@ -1,0 +1,106 @@
+"""Who is working on which open job. This sits beside the log and decides nothing."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from harness_s.events.codec import EVENT_TYPES, decode
+from harness_s.events.types import JobRequest, Queue
+from harness_s.store.database import Database
+
+_QUEUES = {name: each.queue for name, each in EVENT_TYPES.items() if issubclass(each, JobRequest)}
+
+
+@dataclass(frozen=True)
+class Lease:
+    id: uuid.UUID
+    stream_id: str
+    run_id: str
+    start_seq: int  # of the stream's latest `run.started`, whose settings apply
+    request: JobRequest
+    attempt: int  # from 1
+
+
+class Leases:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def rebuild(self, stream_id: str) -> None:
+        """List the log's open jobs afresh. Tries start over, so killing a run uses up none of them."""
+        self._database.run(
+            """INSERT INTO harness_s.open_jobs (stream_id, job_id, seq)
+               SELECT stream_id, requests, seq FROM harness_s.events AS request
+               WHERE stream_id = :stream AND requests IS NOT NULL AND NOT EXISTS (
+                   SELECT FROM harness_s.events WHERE stream_id = :stream AND settles = request.requests)
+               ON CONFLICT (stream_id, job_id)
+               DO UPDATE SET attempts = 0, publications = 0, publish_after = '-infinity'""",
+            stream=stream_id,
+        )
+
+    def due(self, stream_id: str, window: int, lease_seconds: float) -> list[tuple[str, Queue]]:
+        """Of the oldest `window` open jobs, those to publish now. One left unclaimed comes due ever less often."""
+        rows = self._database.run(
+            """WITH due AS (
+                   UPDATE harness_s.open_jobs SET
+                       publications = publications + 1,
+                       publish_after = now() + make_interval(secs => :seconds * 2 ^ least(publications, 4))
+                   WHERE stream_id = :stream AND leased_until < now() AND publish_after < now() AND job_id IN (
+                       SELECT job_id FROM harness_s.open_jobs WHERE stream_id = :stream ORDER BY seq LIMIT :window)
+                   RETURNING stream_id, job_id, seq)
+               SELECT job_id, type FROM due JOIN harness_s.events USING (stream_id, seq) ORDER BY seq""",
+            stream=stream_id,
+            window=window,
+            seconds=lease_seconds,
+        )
+        return [(job_id, _QUEUES[type_name]) for job_id, type_name in rows]
+
+    def claim(self, stream_id: str, job_id: str, seconds: float) -> Lease | None:
+        """None if the job is settled or someone holds it: a repeated delivery ends here."""
+        lease_id = uuid.uuid4()
+        rows = self._database.run(
+            """UPDATE harness_s.open_jobs AS job SET
+                   lease = :lease, leased_until = now() + make_interval(secs => :seconds),
+                   attempts = attempts + 1, publications = 0, publish_after = '-infinity'
+               FROM harness_s.events AS request JOIN harness_s.streams AS stream USING (stream_id)
+               WHERE job.stream_id = :stream AND job_id = :job AND leased_until < now()
+                   AND (request.stream_id, request.seq) = (job.stream_id, job.seq)
+                   AND NOT EXISTS (SELECT FROM harness_s.events WHERE stream_id = :stream AND settles = :job)
+               RETURNING run_id, type, version, body, attempts,
+                   (SELECT max(seq) FROM harness_s.events WHERE stream_id = :stream AND type = 'run.started')""",
+            lease=lease_id,
+            seconds=seconds,
+            stream=stream_id,
+            job=job_id,
+        )
+        if not rows:
+            return None
+        run_id, type_name, version, body, attempt, start_seq = rows[0]
+        request = decode(type_name, version, body)
+        assert isinstance(request, JobRequest)
+        return Lease(lease_id, stream_id, run_id, start_seq, request, attempt)
+
+    def renew(self, seconds_by_lease: Mapping[uuid.UUID, float]) -> None:
+        self._database.run(
+            """UPDATE harness_s.open_jobs SET leased_until = now() + make_interval(secs => seconds)
+               FROM unnest(CAST(:leases AS uuid[]), CAST(:seconds AS float8[])) AS held (id, seconds)
+               WHERE lease = id AND job_id IN (
+                   SELECT job_id FROM harness_s.open_jobs WHERE lease = ANY(:leases) FOR UPDATE SKIP LOCKED)""",
+            leases=list(seconds_by_lease),
+            seconds=[float(seconds) for seconds in seconds_by_lease.values()],
+        )
+
+    def release(self, lease: Lease, retry_in: float) -> None:
+        self._database.run(
+            """UPDATE harness_s.open_jobs SET lease = NULL, leased_until = '-infinity',
+                   publish_after = now() + make_interval(secs => :retry_in)
+               WHERE lease = :lease""",
+            lease=lease.id,
+            retry_in=retry_in,
+        )
+
+    def held(self, stream_id: str) -> int:
+        [(count,)] = self._database.run(
+            "SELECT count(*) FROM harness_s.open_jobs WHERE stream_id = :stream AND leased_until > now()",
+            stream=stream_id,
+        )
+        return int(count)

@@ -1,0 +1,168 @@
+"""The append-only log and its blobs."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import psycopg
+from sqlalchemy.exc import DBAPIError
+
+from harness_s.errors import RunError
+from harness_s.events.codec import Record
+from harness_s.events.types import Event, JobRequest, Outcome
+from harness_s.store.database import Database
+from harness_s.values import sha256, to_bytes
+
+E = TypeVar("E", bound=Event)
+_PAGE = 5000
+
+_APPEND = """
+WITH stored AS (
+    INSERT INTO harness_s.blobs
+    SELECT * FROM unnest(CAST(:digests AS text[]), CAST(:blobs AS bytea[])) ON CONFLICT DO NOTHING
+)
+INSERT INTO harness_s.events (stream_id, epoch, read_seq, type, version, body, requests, settles)
+SELECT :stream, :epoch, :read_seq, type, version, body, requests, settles
+FROM unnest(
+    CAST(:types AS text[]), CAST(:versions AS integer[]), CAST(:bodies AS bytea[]),
+    CAST(:requests AS text[]), CAST(:settles AS text[])
+) WITH ORDINALITY AS batch (type, version, body, requests, settles, place)
+ORDER BY place
+ON CONFLICT ON CONSTRAINT one_outcome_per_job DO NOTHING
+RETURNING seq
+"""
+
+
+class Superseded(RunError):
+    def __init__(self, stream_id: str) -> None:
+        super().__init__(f"another coordinator has taken over '{stream_id}', and this one stops")
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def take_over(self, stream_id: str, run_id: str) -> int:
+        """Become the stream's one coordinator. From now on Postgres refuses every earlier epoch."""
+        [(epoch,)] = self.database.run(
+            """INSERT INTO harness_s.streams VALUES (:stream, :run, 1)
+               ON CONFLICT (stream_id) DO UPDATE SET epoch = streams.epoch + 1 RETURNING epoch""",
+            stream=stream_id,
+            run=run_id,
+        )
+        return int(epoch)
+
+    def epoch(self, stream_id: str) -> int:
+        [(epoch,)] = self.database.run(
+            "SELECT epoch FROM harness_s.streams WHERE stream_id = :stream", stream=stream_id
+        )
+        return int(epoch)
+
+    def append(
+        self,
+        stream_id: str,
+        epoch: int,
+        events: Sequence[Event],
+        *,
+        read_seq: int | None = None,
+        blobs: Collection[bytes] = (),
+    ) -> None:
+        """All of the coordinator's events, or none."""
+        try:
+            self._append(stream_id, epoch, events, read_seq, blobs)
+        except DBAPIError as error:
+            if getattr(error.orig, "sqlstate", None) == "HS001":
+                raise Superseded(stream_id) from error
+            raise
+
+    def settle(self, stream_id: str, outcome: Outcome, blobs: Collection[bytes] = ()) -> bool:
+        """Record a job's outcome. False if it has one already, which stands."""
+        return self._append(stream_id, None, [outcome], None, blobs)
+
+    def read(self, stream_id: str, after: int = 0, types: Sequence[type[Event]] = ()) -> Iterator[Record]:
+        only = "AND type = ANY(:types)" if types else ""
+        while True:
+            page = self.database.run(
+                f"""SELECT seq, type, version, read_seq, body, hash FROM harness_s.events
+                    WHERE stream_id = :stream AND seq > :after {only} ORDER BY seq LIMIT {_PAGE}""",
+                stream=stream_id,
+                after=after,
+                types=[each.type for each in types],
+            )
+            yield from (Record(*row) for row in page)
+            if len(page) < _PAGE:
+                return
+            after = page[-1].seq
+
+    def events(self, stream_id: str, kind: type[E], after: int = 0) -> list[E]:
+        return [each.event for each in self.read(stream_id, after, [kind]) if isinstance(each.event, kind)]
+
+    def streams(self, run_id: str) -> list[str]:
+        """The run's own stream, then its children."""
+        rows = self.database.run(
+            """SELECT stream_id FROM harness_s.streams AS stream
+               WHERE run_id = :run AND EXISTS (SELECT FROM harness_s.events WHERE stream_id = stream.stream_id)
+               ORDER BY stream_id <> run_id, stream_id""",
+            run=run_id,
+        )
+        return [stream_id for (stream_id,) in rows]
+
+    def blob(self, digest: str) -> bytes:
+        [(data,)] = self.database.run(
+            "SELECT data FROM harness_s.blobs WHERE digest = :digest", digest=digest
+        )
+        return bytes(data)
+
+    def sound_blobs(self, digests: Collection[str]) -> set[str]:
+        """Those of the digests whose blob is there and unchanged."""
+        rows = self.database.run(
+            "SELECT digest FROM harness_s.blobs WHERE digest = ANY(:digests) AND digest = encode(sha256(data), 'hex')",
+            digests=list(digests),
+        )
+        return {digest for (digest,) in rows}
+
+    @contextmanager
+    def listening(self, attending: str | None = None) -> Iterator[Callable[[float], None]]:
+        """Gives a function that sleeps until some job has an outcome, or for that many seconds.
+
+        A coordinator names the stream that it attends, which shows for as long as its connection lives.
+        """
+        with psycopg.connect(self.database.url, autocommit=True) as connection:
+            connection.execute("LISTEN harness_s")
+            if attending:
+                connection.execute("SELECT pg_advisory_lock_shared(hashtextextended(%s, 0))", [attending])
+
+            def wait(seconds: float) -> None:
+                list(connection.notifies(timeout=seconds, stop_after=1))
+
+            yield wait
+
+    def is_attended(self, stream_id: str) -> bool:
+        [(free,)] = self.database.run(
+            "SELECT pg_try_advisory_xact_lock(hashtextextended(:stream, 0))", stream=stream_id
+        )
+        return not free
+
+    def _append(
+        self,
+        stream_id: str,
+        epoch: int | None,
+        events: Sequence[Event],
+        read_seq: int | None,
+        blobs: Collection[bytes],
+    ) -> bool:
+        by_digest = dict(sorted((sha256(blob), blob) for blob in blobs))  # one order, so no deadlock
+        appended = self.database.run(
+            _APPEND,
+            stream=stream_id,
+            epoch=epoch,
+            read_seq=read_seq,
+            digests=list(by_digest),
+            blobs=list(by_digest.values()),
+            types=[event.type for event in events],
+            versions=[event.version for event in events],
+            bodies=[to_bytes(event) for event in events],
+            requests=[event.job_id if isinstance(event, JobRequest) else None for event in events],
+            settles=[event.job_id if isinstance(event, Outcome) else None for event in events],
+        )
+        return bool(appended)

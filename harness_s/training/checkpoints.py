@@ -1,0 +1,108 @@
+"""Weights and restart points on disk: named by digest, and either whole or absent."""
+
+import hashlib
+import json
+import mmap
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from harness_s.values import digest_of
+
+_TOKENIZER_FILES = (
+    "tokenizer*",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.*",
+    "merges.txt",
+    "chat_template.*",
+)
+
+
+def tokenizer_files(model: Path) -> list[Path]:
+    return sorted(file for pattern in _TOKENIZER_FILES for file in model.glob(pattern) if file.is_file())
+
+
+def weights_digest(model: Path) -> str:
+    """Over each tensor's name, type, shape and bytes, so that sharding and metadata do not count."""
+    tensors = []
+    for file in model.glob("*.safetensors"):
+        with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            start = 8 + int.from_bytes(mapped[:8], "little")
+            header = json.loads(mapped[8:start])
+            header.pop("__metadata__", None)
+            for name, tensor in header.items():
+                begin, end = tensor["data_offsets"]
+                with memoryview(mapped)[start + begin : start + end] as data:
+                    tensors.append((name, tensor["dtype"], tensor["shape"], hashlib.sha256(data).hexdigest()))
+    return digest_of(sorted(tensors))
+
+
+def files_digest(folder: Path) -> str:
+    digests = []
+    for file in _files(folder):
+        with file.open("rb") as stream:
+            digests.append(
+                (file.relative_to(folder).as_posix(), hashlib.file_digest(stream, "sha256").hexdigest())
+            )
+    return digest_of(digests)
+
+
+class Shelf:
+    """A folder of folders, each named by the digest of its content."""
+
+    def __init__(self, root: Path, digest: Callable[[Path], str]) -> None:
+        self._root, self._digest = root, digest
+
+    def path(self, digest: str) -> Path:
+        return self._root / digest
+
+    def holds(self, digest: str) -> bool:
+        """Whether the folder is there and undamaged. This reads all of it."""
+        try:
+            return self._digest(self.path(digest)) == digest
+        except (OSError, ValueError, KeyError):
+            return False
+
+    def put(self, write: Callable[[Path], None]) -> str:
+        self._root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self._root) as scratch:
+            draft = Path(scratch) / "draft"
+            draft.mkdir()
+            write(draft)
+            digest = self._digest(draft)
+            if not self.holds(digest):
+                for path in [*draft.rglob("*"), draft]:
+                    _sync(path)
+                shutil.rmtree(self.path(digest), ignore_errors=True)
+                draft.rename(self.path(digest))
+                _sync(self._root)
+        return digest
+
+    def remove(self, digest: str) -> None:
+        shutil.rmtree(self.path(digest), ignore_errors=True)
+
+    def names(self) -> set[str]:
+        """Of all that is here, with what a killed save left."""
+        return {folder.name for folder in self._root.glob("*")}
+
+
+class Checkpoints:
+    def __init__(self, run_dir: Path) -> None:
+        self.weights = Shelf(run_dir / "weights", weights_digest)
+        # A restart point is pickled, so its bytes are what must be trusted.
+        self.restart_points = Shelf(run_dir / "restart_points", files_digest)
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,73 @@
+"""Samples packed as a prefix tree: a token that several samples reach by the same path is computed once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+import torch
+from torch import Tensor
+
+from harness_s.training.samples import Sample
+
+
+@dataclass
+class Pack:
+    """One micro-batch: a row of tree nodes in depth-first order, and each sample's path through it."""
+
+    tokens: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    paths: list[tuple[Sample, list[int]]] = field(default_factory=list)
+
+    def shared_path(self, context: Sequence[int]) -> list[int]:
+        last = self.paths[-1][1] if self.paths else []
+        agreed = takewhile(lambda pair: self.tokens[pair[0]] == pair[1], zip(last, context, strict=False))
+        return [node for node, _ in agreed]
+
+    def add(self, sample: Sample, context: Sequence[int]) -> None:
+        shared = self.shared_path(context)
+        first, new = len(self.tokens), context[len(shared) :]
+        self.tokens += new
+        self.positions += range(len(shared), len(context))
+        self.paths.append((sample, shared + list(range(first, len(self.tokens)))))
+
+    def visibility(self, device: torch.device) -> Tensor | None:
+        """Which nodes each node sees: its ancestors and itself. None for a plain causal row."""
+        size = len(self.tokens)
+        if self.positions[-1] == size - 1:
+            return None
+        last_descendant = [0] * size
+        for _, path in self.paths:
+            for node in path:
+                last_descendant[node] = max(last_descendant[node], path[-1])
+        nodes = torch.arange(size, device=device)
+        viewer = nodes[:, None]
+        return ((nodes <= viewer) & (viewer <= torch.tensor(last_descendant, device=device)))[None, None]
+
+    def targets(self) -> Iterator[tuple[Sample, list[int], list[int]]]:
+        """For each sample: the nodes that predict its policy tokens, and those tokens."""
+        for sample, path in self.paths:
+            places = [place for place, sampled in enumerate(sample.segment.mask) if sampled]
+            yield (
+                sample,
+                [path[place - 1] for place in places],
+                [sample.segment.ids[place] for place in places],
+            )
+
+
+def pack(samples: Sequence[Sample], most_tokens: int) -> list[Pack]:
+    """Sorting puts samples with a common prefix side by side. One over the limit goes alone."""
+    packs: list[Pack] = []
+    for context, sample in sorted(
+        ((_context(sample), sample) for sample in samples), key=lambda pair: pair[0]
+    ):
+        new = len(context) - len(packs[-1].shared_path(context)) if packs else 0
+        if not packs or (new and len(packs[-1].tokens) + new > most_tokens):
+            packs.append(Pack())
+        packs[-1].add(sample, context)
+    return packs
+
+
+def _context(sample: Sample) -> list[int]:
+    """The tokens before the last policy token; nothing later bears on the loss."""
+    mask = sample.segment.mask
+    return sample.segment.ids[: len(mask) - 1 - mask[::-1].index(True)]

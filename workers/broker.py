@@ -1,0 +1,61 @@
+"""The Celery app. Its messages hold a stream's id and a job's id, and nothing else."""
+
+import logging
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from celery import Celery
+
+from harness_s.events.types import QUEUES, Queue
+from harness_s.store.database import Database
+from harness_s.workers import pgmq_transport
+
+logger = logging.getLogger(__name__)
+
+BROKER_URL = "HARNESS_S_BROKER_URL"
+TASK = "harness_s.run_job"
+
+
+def queue_name(queue: str) -> str:
+    return f"harness_s_{queue}"
+
+
+def create_app(database: Database, *, consumes: bool) -> Any:
+    app = Celery("harness_s", broker=os.environ.get(BROKER_URL) or "the-store", set_as_current=False)
+    if not os.environ.get(BROKER_URL):
+        pgmq_transport.install(database, map(queue_name, QUEUES))
+        app.conf.update(
+            broker_transport=f"{pgmq_transport.__name__}:Transport",
+            broker_transport_options={
+                "conn_string": database.url,
+                "use_notify": consumes,  # a listener that never reads would fill the server's queue
+                "wait_time_seconds": 0,
+                "visibility_timeout": 60,
+            },
+        )
+    app.conf.update(
+        broker_connection_max_retries=None,
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+    )
+    return app
+
+
+class CeleryBroker:
+    def __init__(self, database: Database) -> None:
+        self._app = create_app(database, consumes=False)
+
+    def publish(self, stream_id: str, jobs: Sequence[tuple[str, Queue]]) -> None:
+        try:
+            for job_id, queue in jobs:
+                self._app.send_task(TASK, (stream_id, job_id), queue=queue_name(queue))
+        except Exception as error:  # whatever is lost here comes due again
+            logger.warning("the broker took no message: %s", str(error).partition("\n")[0])
+
+    def close(self) -> None:
+        self._app.pool.force_close_all()
+        self._app.close()

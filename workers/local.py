@@ -1,0 +1,59 @@
+"""The worker that `train` and `evaluate` start for themselves."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from harness_s.errors import RunError, UserError
+
+_QUICK_EXIT_SECONDS = 30
+_QUICK_EXITS_ALLOWED = 4
+
+
+class LocalWorker:
+    def __init__(self, run_dir: Path, concurrency: int) -> None:
+        require_train_extra()
+        self._log = run_dir / "worker.log"
+        self._command = [sys.executable, "-P", "-m", "harness_s", "worker", "--exit-with-parent"]
+        self._command += [f"--run-dir={run_dir}", f"--concurrency={concurrency}"]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started, self._quick_exits = 0.0, 0
+
+    def keep_running(self) -> None:
+        if self._process:
+            if (status := self._process.poll()) is None:
+                return
+            quick = time.monotonic() - self._started < _QUICK_EXIT_SECONDS
+            self._quick_exits = self._quick_exits + 1 if quick else 0
+            if self._quick_exits > _QUICK_EXITS_ALLOWED:
+                raise RunError(f"the worker keeps exiting, last with status {status}; see {self._log}")
+            self.close()
+        with self._log.open("a") as log:
+            self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=log, stderr=log)
+        self._started = time.monotonic()
+
+    def close(self) -> None:
+        """A worker holds nothing that the log lacks, so there is nothing to wait for."""
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+            self._process = None
+
+
+def require_train_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "transformers", "deepspeed"))):
+        raise UserError("a worker needs the `train` extra: install harness-s[train]")
+
+
+def exit_with_parent() -> None:
+    """In the worker. Its input closes when the parent goes, however that happens."""
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(0)
+
+    threading.Thread(target=watch, name="parent-watch", daemon=True).start()

@@ -1,0 +1,67 @@
+"""The jobs that run the agent loop: a rollout, and the restaging of one for the transfer term."""
+
+import json
+from collections.abc import Sequence
+from itertools import count
+
+from harness_s.engines.protocol import Engine, Generation, Request
+from harness_s.events import types as events
+from harness_s.events.trajectory import Transcript, decode_segments, encode_segments
+from harness_s.harness.agent import Agent
+from harness_s.harness.transfer import NotTransferable, restage
+from harness_s.values import derive_seed, sha256, to_bytes
+from harness_s.workers.run_context import Done, RunContext, Work
+
+
+def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Work:
+    rules, harness, task = run.rules, run.harness(job.harness_blob), run.tasks[job.task_id]
+    weights, calls = run.weights(job.weights_digest), count()
+
+    async def policy(context: Sequence[int], max_tokens: int) -> Generation:
+        seed = derive_seed(job.seed, next(calls))
+        request = Request(weights, tuple(context), max_tokens, job.temperature, seed, rules.chat.stop_ids)
+        generation = await engine.generate(request)
+        if generation.weights_digest != weights.digest:
+            raise RuntimeError(
+                f"the engine served weights {generation.weights_digest[:12]}, not {weights.digest[:12]}"
+            )
+        if not 0 < len(generation.ids) == len(generation.logprobs):
+            raise RuntimeError("the engine must return at least one token, and a log-probability for each")
+        return generation
+
+    async def work() -> Done:
+        async with run.environment.open(task) as episode:
+            attempt = await Agent(rules, harness, episode, policy).run()
+            grade = await episode.grade()
+        tokens, transcript = encode_segments(attempt.segments), to_bytes(attempt.transcript)
+        outcome = events.RolloutCompleted(
+            job_id=job.job_id,
+            reward=grade.reward,
+            success=grade.success,
+            stop_reason=attempt.stop_reason,
+            policy_version=job.policy_version,
+            weights_digest=weights.digest,
+            model_calls=next(calls),
+            policy_tokens=sum(sum(segment.mask) for segment in attempt.segments),
+            total_tokens=sum(len(segment.ids) for segment in attempt.segments),
+            tokens_blob=sha256(tokens),
+            transcript_blob=sha256(transcript),
+        )
+        return outcome, [tokens, transcript]
+
+    return work
+
+
+def transfer(run: RunContext, job: events.TransferRequested) -> Work:
+    rules, h0 = run.rules, run.harness(job.harness_blob)
+    segments = decode_segments(run.log.blob(job.tokens_blob))
+    transcript = Transcript.model_validate(json.loads(run.log.blob(job.transcript_blob)))
+
+    async def work() -> Done:
+        try:
+            tokens = encode_segments(await restage(rules, h0, segments, transcript))
+        except NotTransferable as reason:
+            return events.TransferCompleted(job_id=job.job_id, tokens_blob=None, skipped=str(reason)), []
+        return events.TransferCompleted(job_id=job.job_id, tokens_blob=sha256(tokens), skipped=None), [tokens]
+
+    return work
