@@ -37,7 +37,9 @@ class Transport(pgmq.Transport):  # type: ignore[misc]
         return _Client(self.client.transport_options["conn_string"])
 
     def _get_notify_waiter(self) -> Any:
-        self._notify_waiter: Any = self._notify_waiter or pgmq._NotifyWaiter(self.client.transport_options["conn_string"])
+        self._notify_waiter: Any = self._notify_waiter or pgmq._NotifyWaiter(
+            self.client.transport_options["conn_string"]
+        )
         return self._notify_waiter
 
 

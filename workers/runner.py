@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio.from_thread import BlockingPortal
 
-from harness_s.engines.protocol import Engine
+from harness_s.engines.protocol import Engine, SharesMemory
 from harness_s.events import types as events
 from harness_s.store.leases import Lease, Leases
 from harness_s.store.log import Log
@@ -96,6 +96,9 @@ class Runner:
         from harness_s.workers.updates import Trainer
 
         trainer = self._trainer = self._trainer or Trainer()
+        for engine in self._engines.values():
+            if isinstance(engine, SharesMemory):
+                engine.release()
 
         async def work() -> Done:
             return await asyncio.wrap_future(self._training.submit(trainer.update, run, job)), []

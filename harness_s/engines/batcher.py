@@ -35,6 +35,16 @@ class _Sequence:
         return len(self.request.prompt) + self.request.max_tokens - len(self.slots)
 
 
+class _CpuLinear(torch.nn.Linear):
+    """With the few rows of a decoding pass, a CPU multiplies up to twice as fast with the weights on the left."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows = input.flatten(0, -2)
+        if self.bias is not None or not 1 < len(rows) <= 128:
+            return super().forward(input)
+        return (self.weight @ rows.T).T.contiguous().unflatten(0, input.shape[:-1])
+
+
 class Batcher:
     def __init__(self, weights: Weights, device: torch.device, dtype: torch.dtype, cache_tokens: int) -> None:
         self.weights = weights
@@ -42,6 +52,9 @@ class Batcher:
             weights.path, dtype=dtype, attn_implementation=ATTENTION
         )
         self._model = model.to(device).eval()
+        for module in model.modules():
+            if device.type == "cpu" and type(module) is torch.nn.Linear:
+                module.__class__ = _CpuLinear
         self._device, self._cache_tokens = device, cache_tokens
         self._pool = KVPool(cache_tokens)
         self._running: list[_Sequence] = []

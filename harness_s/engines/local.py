@@ -27,7 +27,7 @@ class LocalEngine:
 
     def __init__(self, **options: object) -> None:
         self._options = LocalOptions.model_validate(options)
-        self._inbox: queue.SimpleQueue[Ticket] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()  # None asks for a release
         self._thread = threading.Thread(target=self._serve, name="local-engine", daemon=True)
         self._batcher: Batcher | None = None
 
@@ -49,13 +49,22 @@ class LocalEngine:
         finally:
             ticket.abandoned = True
 
+    def release(self) -> None:
+        self._inbox.put(None)
+
     def _serve(self) -> None:
+        from harness_s.hardware import release_memory
+
         waiting: deque[Ticket] = deque()
         while True:
-            if not waiting and not (self._batcher and self._batcher.busy):
-                waiting.append(self._inbox.get())
-            while not self._inbox.empty():
-                waiting.append(self._inbox.get())
+            idle = not waiting and not (self._batcher and self._batcher.busy)
+            if idle or not self._inbox.empty():
+                if ticket := self._inbox.get():
+                    waiting.append(ticket)
+                elif idle:
+                    self._batcher = None
+                    release_memory()
+                continue
             try:
                 self._batcher_for(waiting).step(waiting)
             except Exception as error:

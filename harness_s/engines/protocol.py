@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 
 @dataclass(frozen=True)
@@ -33,3 +33,9 @@ class Generation:
 class Engine(Protocol):
     async def generate(self, request: Request) -> Generation:
         """Called by many rollouts at once, on one event loop."""
+
+
+@runtime_checkable
+class SharesMemory(Protocol):
+    def release(self) -> None:
+        """A trainer in this process is about to need memory. Free what can be loaded again."""

@@ -12,7 +12,6 @@ from harness_s.harness.spec import H0, RANK1, Harness, Name, Skill
 from harness_s.inputs import parse_yaml, read_mapping, read_text, suggest, validate
 from harness_s.values import Value, sha256
 
-
 CATALOG = "catalog.json"
 Pool = dict[str, Harness]
 

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import mmap
 import os
 import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness_s.values import digest_of
+from harness_s.values import digest_of, sha256
 
 _TOKENIZER_FILES = (
     "tokenizer*",
@@ -29,14 +28,14 @@ def weights_digest(model: Path) -> str:
     """Over each tensor's name, type, shape and bytes, so that sharding and metadata do not count."""
     tensors = []
     for file in model.glob("*.safetensors"):
-        with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-            start = 8 + int.from_bytes(mapped[:8], "little")
-            header = json.loads(mapped[8:start])
+        with file.open("rb") as stream:
+            header_size = min(int.from_bytes(stream.read(8), "little"), file.stat().st_size)
+            header = json.loads(stream.read(header_size))
             header.pop("__metadata__", None)
             for name, tensor in header.items():
                 begin, end = tensor["data_offsets"]
-                with memoryview(mapped)[start + begin : start + end] as data:
-                    tensors.append((name, tensor["dtype"], tensor["shape"], hashlib.sha256(data).hexdigest()))
+                stream.seek(8 + header_size + begin)
+                tensors.append((name, tensor["dtype"], tensor["shape"], sha256(stream.read(end - begin))))
     return digest_of(sorted(tensors))
 
 

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+RUN_DIR ?= runs/quickstart
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+# The checkers see the package as the wheel lays it out, with workers/ and migrations/ inside it.
+TREE := build/as-installed
+
+.PHONY: install quickstart test lint
+
+install:
+	@rm -f $(INSTALLED)
+	@$(MAKE) --no-print-directory $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,dev]'
+	@touch $@
+
+quickstart: $(INSTALLED)
+	$(BIN)/harness-s train --config sql/quickstart --run-dir "$(RUN_DIR)" --evaluate
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@rm -rf $(TREE) && mkdir -p $(TREE) && cp -Rp harness_s $(TREE) && cp -Rp workers migrations $(TREE)/harness_s
+	cd $(TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache harness_s
+	cd $(TREE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
