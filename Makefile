@@ -28,4 +28,4 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	@rm -rf $(TREE) && mkdir -p $(TREE) && cp -Rp harness_s $(TREE) && cp -Rp workers migrations $(TREE)/harness_s
 	cd $(TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache harness_s
-	cd $(TREE) && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd $(TREE) && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo

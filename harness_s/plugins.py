@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 
 from harness_s.errors import UserError
 from harness_s.inputs import describe
-from harness_s.recipes.load import expand
+from harness_s.recipes.load import VARIABLE, expand
 from harness_s.recipes.schema import Recipe
 from harness_s.values import sha256
 
@@ -23,6 +24,11 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
     },
     "engine": {"local": "harness_s.engines.local:LocalEngine"},
     "router": {"rules": "harness_s.routing.rules:RulesRouter"},
+}
+_MEMBERS: dict[Kind, tuple[str, ...]] = {
+    "environment": ("tools", "read_task", "open", "reference"),
+    "engine": ("generate",),
+    "router": ("advise",),
 }
 
 
@@ -41,18 +47,29 @@ def find(kind: Kind, name: str) -> Any:
         raise UserError(f"unknown {kind} '{name}': choose {', '.join(BUILT_IN[kind])} or give module:Class")
     try:
         return getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
+    except Exception as error:  # importing runs the user's code
         raise UserError(f"cannot load the {kind} '{name}': {error}") from error
 
 
 def build(kind: Kind, name: str, options: Mapping[str, Any]) -> Any:
     plugin = find(kind, name)
     try:
-        return plugin(**expand(options, f"the {kind} '{name}'"))
+        built = plugin(**expand(options, f"the {kind} '{name}'"))
     except ValidationError as error:
         raise UserError(f"the {kind} '{name}' refuses its options: {describe(error)}") from error
     except (TypeError, ValueError) as error:
         raise UserError(f"the {kind} '{name}' refuses its options: {error}") from error
+    if lacking := [member for member in _MEMBERS[kind] if not hasattr(built, member)]:
+        raise UserError(f"'{name}' is no {kind}: it lacks {', '.join(lacking)}")
+    return built
+
+
+def without_secrets(recipe: Recipe, text: str) -> str:
+    """With ${VAR} back in the place of each value that a plugin was given from the environment."""
+    for variable in VARIABLE.findall(str([options for _, options in chosen(recipe).values()])):
+        if len(value := os.environ.get(variable, "")) > 3:
+            text = text.replace(value, f"${{{variable}}}")
+    return text
 
 
 def user_code(recipe: Recipe) -> dict[str, str]:

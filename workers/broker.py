@@ -7,6 +7,7 @@ from typing import Any
 
 from celery import Celery
 
+from harness_s.errors import UserError
 from harness_s.events.types import QUEUES, Queue
 from harness_s.store.database import Database
 from harness_s.workers import pgmq_transport
@@ -23,7 +24,9 @@ def queue_name(queue: str) -> str:
 
 def create_app(database: Database, *, consumes: bool) -> Any:
     app = Celery("harness_s", broker=os.environ.get(BROKER_URL) or "the-store", set_as_current=False)
-    if not os.environ.get(BROKER_URL):
+    if os.environ.get(BROKER_URL):
+        _check_connection(app)
+    else:
         pgmq_transport.install(database, map(queue_name, QUEUES))
         app.conf.update(
             broker_transport=f"{pgmq_transport.__name__}:Transport",
@@ -43,6 +46,15 @@ def create_app(database: Database, *, consumes: bool) -> Any:
         worker_enable_remote_control=False,
     )
     return app
+
+
+def _check_connection(app: Any) -> None:
+    try:
+        with app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=1, interval_start=1)
+    except Exception as error:  # each transport has errors of its own
+        hint = "check the URL, and that the broker's client library is installed"
+        raise UserError(f"cannot use the broker in {BROKER_URL} ({error}): {hint}") from error
 
 
 class CeleryBroker:

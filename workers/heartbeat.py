@@ -1,10 +1,12 @@
-"""Keeps a worker's leases alive, each until its job's deadline."""
+"""Keeps a worker's leases alive, and ends a worker whose job cannot be stopped."""
 
+import faulthandler
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from uuid import UUID
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -13,34 +15,55 @@ from harness_s.store.leases import Lease, Leases
 
 logger = logging.getLogger(__name__)
 
+FIRST_LEASE_SECONDS = 10  # of a claim, made before the run's own setting is known
 _BEATS_PER_LEASE = 5
+
+
+@dataclass(frozen=True)
+class _Held:
+    lease_seconds: float
+    hopeless_at: float
 
 
 class Heartbeat:
     def __init__(self, leases: Leases) -> None:
         self._leases = leases
-        self._held: dict[UUID, tuple[float, float]] = {}  # each lease's length and deadline
+        self._held: dict[UUID, _Held] = {}
+        self._lock = threading.Lock()
+        self._exit_at: float | None = None
         threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
 
     @contextmanager
     def holding(self, lease: Lease, lease_seconds: float, deadline_seconds: float) -> Iterator[None]:
-        self._held[lease.id] = lease_seconds, time.monotonic() + deadline_seconds
+        """Work that outlasts its deadline by a lease is blocked, and only the process's end stops it."""
+        with self._lock:
+            self._held[lease.id] = _Held(lease_seconds, time.monotonic() + deadline_seconds + lease_seconds)
+            self._set_watchdog()
         try:
             yield
         finally:
-            del self._held[lease.id]
+            with self._lock:
+                del self._held[lease.id]
+                self._set_watchdog()
+
+    def _set_watchdog(self) -> None:
+        # faulthandler works while Python is stuck, and prints where.
+        exit_at = min((held.hopeless_at for held in self._held.values()), default=None)
+        if exit_at is None:
+            faulthandler.cancel_dump_traceback_later()
+        elif exit_at != self._exit_at:
+            faulthandler.dump_traceback_later(max(exit_at - time.monotonic(), 0.01), exit=True, file=2)
+        self._exit_at = exit_at
 
     def _beat(self) -> None:
         last_beat = 0.0
         while True:
             time.sleep(0.2)
-            now = time.monotonic()
-            live = {
-                lease: seconds for lease, (seconds, deadline) in self._held.copy().items() if now < deadline
-            }
-            if live and now - last_beat > min(live.values()) / _BEATS_PER_LEASE:
-                last_beat = now
+            seconds = {lease: held.lease_seconds for lease, held in self._held.copy().items()}
+            interval = min([FIRST_LEASE_SECONDS, *seconds.values()]) / _BEATS_PER_LEASE
+            if seconds and time.monotonic() - last_beat > interval:
+                last_beat = time.monotonic()
                 try:
-                    self._leases.renew(live)
+                    self._leases.renew(seconds)
                 except SQLAlchemyError as error:
                     logger.warning("could not renew leases: %s", error)

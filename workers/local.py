@@ -6,20 +6,30 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness_s.errors import RunError, UserError
+from harness_s.events.types import Queue
+from harness_s.recipes.schema import Recipe
 
 _QUICK_EXIT_SECONDS = 30
 _QUICK_EXITS_ALLOWED = 4
 
 
 class LocalWorker:
-    def __init__(self, run_dir: Path, concurrency: int) -> None:
+    def __init__(self, run_dir: Path, recipe: Recipe, queues: Sequence[Queue]) -> None:
         require_train_extra()
+        _require_device("engine.options.device", str(recipe.engine.options.get("device")))
+        if "train" in queues:
+            _require_device("trainer.device", recipe.trainer.device)
         self._log = run_dir / "worker.log"
         self._command = [sys.executable, "-P", "-m", "harness_s", "worker", "--exit-with-parent"]
-        self._command += [f"--run-dir={run_dir}", f"--concurrency={concurrency}"]
+        self._command += [
+            f"--run-dir={run_dir}",
+            f"--concurrency={recipe.rollouts_in_flight}",
+            f"--queues={','.join(queues)}",
+        ]
         self._process: subprocess.Popen[bytes] | None = None
         self._started, self._quick_exits = 0.0, 0
 
@@ -47,6 +57,14 @@ class LocalWorker:
 def require_train_extra() -> None:
     if not all(map(importlib.util.find_spec, ("torch", "transformers", "deepspeed"))):
         raise UserError("a worker needs the `train` extra: install harness-s[train]")
+
+
+def _require_device(key: str, device: str) -> None:
+    if device.startswith("cuda"):
+        import torch
+
+        if (torch.device(device).index or 0) >= torch.cuda.device_count():
+            raise UserError(f"{key} is {device}, but PyTorch sees {torch.cuda.device_count()} GPUs here")
 
 
 def exit_with_parent() -> None:

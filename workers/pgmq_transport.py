@@ -12,7 +12,7 @@ from psycopg_pool import ConnectionPool
 from harness_s.store.database import Database
 
 
-class _Client(PGMQueue):
+class _Client(PGMQueue):  # type: ignore[no-untyped-call]
     """pgmq rebuilds a URL from five of its parts. That loses a socket's folder and `sslmode`."""
 
     def __init__(self, url: str) -> None:
@@ -24,14 +24,15 @@ class _Client(PGMQueue):
         self._own_pool = True
 
 
-class Channel(pgmq.Channel):  # type: ignore[misc]
+class Channel(pgmq.Channel):
     def _new_queue(self, queue: str, **_: Any) -> None:
         # `install` has made it. Workers that start together would deadlock making it again.
         self.connection._register_notify_queue(self._queue_name(queue))
 
 
-class Transport(pgmq.Transport):  # type: ignore[misc]
+class Transport(pgmq.Transport):
     Channel = Channel
+    client: Any
 
     def _create_pgmq_client(self) -> PGMQueue:
         return _Client(self.client.transport_options["conn_string"])

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio.from_thread import BlockingPortal
 
+from harness_s import plugins
 from harness_s.engines.protocol import Engine, SharesMemory
 from harness_s.events import types as events
 from harness_s.store.leases import Lease, Leases
 from harness_s.store.log import Log
 from harness_s.values import to_bytes
 from harness_s.workers import rollouts, routes
-from harness_s.workers.heartbeat import Heartbeat
+from harness_s.workers.heartbeat import FIRST_LEASE_SECONDS, Heartbeat
 from harness_s.workers.run_context import Done, RunContext, Work
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_FIRST_LEASE_SECONDS = 10  # until the run's own setting is known
+_LOADING_SECONDS = 3600
 _MOST_ERROR_CHARS = 500
 
 
@@ -42,7 +43,7 @@ class Runner:
         self._training = ThreadPoolExecutor(1, thread_name_prefix="trainer")
 
     def handle(self, stream_id: str, job_id: str) -> None:
-        lease = self._leases.claim(stream_id, job_id, _FIRST_LEASE_SECONDS)
+        lease = self._leases.claim(stream_id, job_id, FIRST_LEASE_SECONDS)
         if lease is None:
             return
         with self._reading:
@@ -55,14 +56,16 @@ class Runner:
         is_update = isinstance(lease.request, events.UpdateRequested)
         deadline = runtime.update_deadline_seconds if is_update else runtime.rollout_deadline_seconds
         try:
+            with self._heartbeat.holding(lease, runtime.lease_seconds, _LOADING_SECONDS), self._loading:
+                work = self._ready(run, lease.request)
             with self._heartbeat.holding(lease, runtime.lease_seconds, deadline):
-                with self._loading:
-                    work = self._ready(run, lease.request)
                 outcome, blobs = self._portal.call(_within, deadline, work)
-                self._log.settle(stream_id, outcome, blobs)
+            self._log.settle(stream_id, outcome, blobs)
         except Exception as error:
             logger.exception("try %d of %s failed", lease.attempt, job_id)
-            reason = f"{type(error).__name__}: {error}"[:_MOST_ERROR_CHARS]
+            reason = plugins.without_secrets(run.recipe, f"{type(error).__name__}: {error}")[
+                :_MOST_ERROR_CHARS
+            ]
             if lease.attempt == tries:
                 self._give_up(lease, reason, tries)
             else:
@@ -101,7 +104,11 @@ class Runner:
                 engine.release()
 
         async def work() -> Done:
-            return await asyncio.wrap_future(self._training.submit(trainer.update, run, job)), []
+            with anyio.CancelScope(
+                shield=True
+            ):  # a thread cannot be cancelled; the heartbeat ends a stuck one
+                outcome = await asyncio.wrap_future(self._training.submit(trainer.update, run, job))
+            return outcome, []
 
         return work
 

@@ -1,4 +1,4 @@
-"""The job that updates the weights. The learner stays resident, and is rebuilt from the log when it must be."""
+"""The job that updates the weights. The learner stays resident, and is rebuilt from the log if need be."""
 
 import logging
 import time
@@ -76,7 +76,9 @@ class Trainer:
                 learner.update(read_samples(run, request))
         if to_redo:
             reached = shelves.weights.put(learner.export)
-        return learner, Rebuilt(from_step=from_step, reached_digest=reached) if from_step or to_redo else None
+        if not (from_step or to_redo):
+            return learner, None
+        return learner, Rebuilt(from_step=from_step, reached_digest=reached)
 
 
 def read_samples(run: RunContext, job: UpdateRequested) -> list[Sample]:

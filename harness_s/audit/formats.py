@@ -13,6 +13,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from harness_s.terminal import printable
+
 Format = Literal["table", "json", "csv", "parquet"]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -35,11 +37,6 @@ def write(result: duckdb.DuckDBPyRelation, form: Format, out: TextIO) -> None:
         for row in rows:
             table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
         Console(file=out, width=None if out.isatty() else 10_000).print(table)
-
-
-def printable(text: str) -> str:
-    """With control characters spelled out, so that none can steer the terminal."""
-    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
 
 
 def _spreadsheet_safe(cell: object) -> object:

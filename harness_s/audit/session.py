@@ -12,10 +12,10 @@ CREATE TEMP MACRO readable(body) AS
 """
 
 _EVENTS = """
-SELECT run_id, stream_id, seq, type, read_seq, coalesce(requests, settles) AS job_id,
-    recorded_at AT TIME ZONE 'UTC' AS recorded_at, body
+SELECT run_id, stream_id, seq, type, read_seq, recorded_at AT TIME ZONE 'UTC' AS recorded_at, body
 FROM harness_s.events JOIN harness_s.streams USING (stream_id) WHERE run_id = $1
 """
+_DOCUMENTS = "SELECT digest, data AS body FROM harness_s.blobs WHERE digest = ANY(string_to_array($1, ','))"
 
 
 def open_session(url: str, run_id: str, *, transcripts: bool = True) -> duckdb.DuckDBPyConnection:
@@ -25,7 +25,7 @@ def open_session(url: str, run_id: str, *, transcripts: bool = True) -> duckdb.D
     with adbc_driver_postgresql.dbapi.connect(url) as store, store.cursor() as cursor:
 
         def copy(table: str, query: str, argument: str) -> None:
-            # The driver streams only what takes no parameters, so the argument travels as hex digits.
+            # Binding a parameter would take pyarrow, so the argument travels as hex digits.
             cursor.execute(query.replace("$1", f"convert_from('\\x{argument.encode().hex()}', 'UTF8')"))
             session.register("arriving", cursor.fetch_arrow())
             session.execute(
@@ -33,16 +33,15 @@ def open_session(url: str, run_id: str, *, transcripts: bool = True) -> duckdb.D
             )
             session.unregister("arriving")
 
-        copy("events", _EVENTS, run_id)
+        copy("logged", _EVENTS, run_id)
+        # From the body, which the hash chain covers.
+        session.execute("CREATE TABLE events AS SELECT *, data ->> 'job_id' AS job_id FROM logged")
+        session.execute("DROP TABLE logged")
         keys = ["tasks_blob", "transcript_blob"] if transcripts else ["tasks_blob"]
         digests = session.execute(
-            "SELECT string_agg(DISTINCT digest, ',') FROM (SELECT unnest(data ->> $keys) AS digest FROM events)",
+            "SELECT string_agg(DISTINCT blob, ',') FROM (SELECT unnest(data ->> $keys) AS blob FROM events)",
             {"keys": [f"$.{key}" for key in keys]},
         ).fetchall()[0][0]
-        copy(
-            "documents",
-            "SELECT digest, data AS body FROM harness_s.blobs WHERE digest = ANY(string_to_array($1, ','))",
-            digests,
-        )
+        copy("documents", _DOCUMENTS, digests)
     session.execute((files("harness_s.sql") / "views.sql").read_text(encoding="utf-8"))
     return session

@@ -40,9 +40,9 @@ def check_tasks(
     import anyio
 
     from harness_s import plugins
-    from harness_s.audit.formats import printable
     from harness_s.cli.results import show
     from harness_s.environments.tasks import read_task_file, reference_failures
+    from harness_s.terminal import printable
 
     world = plugins.build("environment", environment, {})
     tasks = read_task_file(world, file)

@@ -1,4 +1,4 @@
-"""Live progress on stderr: a line for each calibration and step, and on a terminal a bar for the work at hand."""
+"""Live progress on stderr: a line for each calibration and step and, on a terminal, a bar."""
 
 import time
 from collections import Counter
@@ -8,12 +8,12 @@ import rich.progress
 from rich.console import Console
 from rich.text import Text
 
-from harness_s.audit.formats import printable
 from harness_s.events import types as events
 from harness_s.harness.spec import H0
 from harness_s.runs.core.state import Evaluating, State, Training
 from harness_s.runs.stream import Stream
 from harness_s.store.leases import Leases
+from harness_s.terminal import printable
 
 _PATIENCE_SECONDS = 10
 
@@ -44,6 +44,7 @@ class Progress:
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("starting")
+        self._warned_of_window = False
         self._began = time.monotonic()
         self._check_workers_at = self._began + _PATIENCE_SECONDS if expects_other_workers else None
 
@@ -72,6 +73,9 @@ class Progress:
                 self._say(_calibrated(event))
             case events.UpdateCompleted() if isinstance(self._previous, Training):
                 self._say(_stepped(event, self._previous))
+            case events.RolloutCompleted(model_calls=0) if not self._warned_of_window:
+                self._warned_of_window = True
+                self._say(f"warning: the prompt of {event.job_id} alone fills sampling.context_window")
             case events.JobFailed():
                 self._say(f"gave up on {event.job_id}: {event.error}")
         if isinstance(event, events.Outcome) and self._check_workers_at:
@@ -88,7 +92,7 @@ def _starting(state: State) -> str:
         return activity(state)
     recipe = state.created.recipe
     if state.calibration or state.jobs.requests:
-        return f"resuming after step {state.latest.step}, with {len(state.jobs.outcomes)} later results already logged"
+        return f"resuming after step {state.latest.step}, with {len(state.jobs.outcomes)} later results kept"
     return f"training {state.created.model.name} on {recipe.environment} with {recipe.method}"
 
 

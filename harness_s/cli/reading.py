@@ -21,16 +21,13 @@ def status(run_dir: RunDir = None, run: RunName = None, as_json: AsJson = False)
     with open_run(run_dir, run) as (log, run_id):
         stream = Stream(log, run_id)
         state, attended = stream.training, log.is_attended(run_id)
-    standing = {
-        "finished": state.finished,
-        "paused": state.paused,
-        "prepared": stream.head.seq == 1,
-        "running": attended,
-        "stopped": True,
-    }
+    if state.finished or state.paused:
+        standing = "finished" if state.finished else "paused"
+    else:
+        standing = "running" if attended else "prepared" if stream.head.seq == 1 else "stopped"
     facts = {
         "run": run_id,
-        "state": next(name for name, holds in standing.items() if holds),
+        "state": standing,
         "phase": progress.activity(state),
         "step": state.latest.step,
         "steps": state.steps,
@@ -78,9 +75,8 @@ def replay(run_dir: RunDir = None, run: RunName = None) -> None:
     with open_run(run_dir, run) as (log, run_id):
         try:
             for each in replay(log, run_id):
-                print(
-                    f"{each.stream_id}: {each.events} events and {each.decisions} decisions hold; head {each.head}"
-                )
+                counts = f"{each.events} events and {each.decisions} decisions"
+                print(f"{each.stream_id}: {counts} hold; head {each.head}")
         except Breach as breach:
             print(f"replay failed at {breach}", file=sys.stderr)
             raise Exit(1) from breach

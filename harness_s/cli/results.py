@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness_s.audit.formats import printable
 from harness_s.events.types import EvaluationCompleted, EvaluationCreated
 from harness_s.recipes.schema import Recipe
 from harness_s.runs.core.state import Evaluating, Training
 from harness_s.runs.inputs import Inputs
+from harness_s.terminal import printable
 
 
 def show(facts: Mapping[str, object], as_json: bool) -> None:
@@ -18,7 +18,8 @@ def show(facts: Mapping[str, object], as_json: bool) -> None:
 def plan(inputs: Inputs) -> str:
     recipe, schedule = inputs.recipe, inputs.recipe.schedule
     calibrations = sorted({0, *(step for step in schedule.validation_steps if step <= schedule.steps)})
-    base = schedule.steps * schedule.batch_size * recipe.sampling.group_size
+    group_size = recipe.sampling.group_size
+    base = schedule.steps * schedule.batch_size * group_size
     rescue = 0 if recipe.method == "grpo" else base
     validation = len(calibrations) * len(inputs.pool) * len(inputs.splits["validation"])
     return _aligned(
@@ -27,7 +28,7 @@ def plan(inputs: Inputs) -> str:
             "method": _objective(recipe),
             "tasks": ", ".join(f"{len(tasks)} {split}" for split, tasks in inputs.splits.items()),
             "pool": f"h0 and {len(inputs.pool) - 1} siblings for {recipe.environment}",
-            "steps": f"{schedule.steps} of {schedule.batch_size} tasks, in groups of {recipe.sampling.group_size}",
+            "steps": f"{schedule.steps} of {schedule.batch_size} tasks, in groups of {group_size}",
             "calibrations": f"at steps {', '.join(map(str, calibrations))}",
             "rollouts": f"{base} base, up to {rescue} rescue, {validation} validation",
         }
@@ -35,7 +36,8 @@ def plan(inputs: Inputs) -> str:
 
 
 def trained(state: Training, run_dir: Path) -> str:
-    return f"Finished {state.steps} steps; the best is step {state.best.step}. Checkpoints: {run_dir / 'checkpoints'}"
+    links = run_dir / "checkpoints"
+    return f"Finished {state.steps} steps; the best is step {state.best.step}. Checkpoints: {links}"
 
 
 def evaluation_plan(created: EvaluationCreated) -> dict[str, object]:

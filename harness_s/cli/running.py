@@ -52,10 +52,14 @@ def train(
         return
     with prepare(inputs, run_dir, run) as prepared, Session(prepared.stream, run_dir, own_worker) as session:
         session.train(inputs.recipe, run_dir, prepared.model_path)
-        tested = [session.evaluate(checkpoint, "h0") for checkpoint in ("initial", "final") if evaluate]
+        tested = [
+            session.evaluate(inputs.recipe, checkpoint, "h0")
+            for checkpoint in ("initial", "final")
+            if evaluate
+        ]
     print(results.trained(prepared.stream.training, run_dir))
     if tested:
-        print(results.before_and_after(*tested, inputs.recipe))
+        print(results.before_and_after(tested[0], tested[1], inputs.recipe))
 
 
 def evaluate(
@@ -63,6 +67,7 @@ def evaluate(
     run: RunName = None,
     checkpoint: Annotated[str, Option(help="initial, best, final or a step.")] = "best",
     harness: Annotated[str, Option(help="h0, rank1 or a member of the pool.")] = "h0",
+    overrides: Overrides = None,
     as_json: AsJson = False,
     dry_run: DryRun = False,
     own_worker: OwnWorker = None,
@@ -70,17 +75,18 @@ def evaluate(
     """Run the test tasks. A finished evaluation is read from the log."""
     from harness_s.cli import results
     from harness_s.cli.session import Session
-    from harness_s.runs.evaluations import plan_evaluation
+    from harness_s.runs.evaluations import evaluation_recipe, plan_evaluation
     from harness_s.runs.stream import Stream
     from harness_s.store.location import open_run
 
     with open_run(run_dir, run) as (log, run_id):
         stream = Stream(log, run_id)
+        recipe = evaluation_recipe(stream, overrides or ())
         if dry_run:
             results.show(results.evaluation_plan(plan_evaluation(stream, checkpoint, harness)[1]), as_json)
             return
         with Session(stream, run_dir, own_worker) as session:
-            state = session.evaluate(checkpoint, harness)
+            state = session.evaluate(recipe, checkpoint, harness)
     results.show(results.evaluation(state), as_json)
 
 

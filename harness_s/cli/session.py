@@ -1,5 +1,6 @@
 """Wires a coordinator to its broker, its progress display and, if wanted, a worker of its own."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
@@ -7,11 +8,11 @@ from typing import Self
 
 from harness_s.cli.progress import Progress
 from harness_s.errors import UserError
-from harness_s.events.types import RunStarted
+from harness_s.events.types import QUEUES, Queue, RunStarted
 from harness_s.recipes.schema import Recipe
 from harness_s.runs.coordinator import Coordinator
 from harness_s.runs.core.state import Evaluating
-from harness_s.runs.evaluations import evaluation_start, plan_evaluation
+from harness_s.runs.evaluations import evaluation_start, plan_evaluation, require_weights
 from harness_s.runs.prepare import start_event
 from harness_s.runs.retention import tidy
 from harness_s.runs.stream import Stream
@@ -40,15 +41,17 @@ class Session:
         if state.finished and recipe.schedule.steps == state.steps:
             tidy(self._run, start)  # a kill may have come between the last event and this
         else:
-            self._coordinate(self._run, start)
+            self._coordinate(self._run, start, QUEUES)
 
-    def evaluate(self, checkpoint: str, harness: str) -> Evaluating:
+    def evaluate(self, recipe: Recipe, checkpoint: str, harness: str) -> Evaluating:
         stream, created = plan_evaluation(self._run, checkpoint, harness)
         if not (stream.exists and stream.state.finished):
-            start = evaluation_start(self._run, created, self._run_dir)
+            start = evaluation_start(self._run, recipe, self._run_dir)
+            require_weights(self._run, created, start)
             if not stream.exists:
                 stream.create(created)
-            self._coordinate(stream, start)
+                require_weights(self._run, created, start)  # a live run may have pruned them before this pin
+            self._coordinate(stream, start, ("rollout", "model"))
         assert isinstance(stream.state, Evaluating)
         return stream.state
 
@@ -56,9 +59,9 @@ class Session:
     def _broker(self) -> CeleryBroker:
         return self._cleanup.enter_context(closing(CeleryBroker(self._run.log.database)))
 
-    def _coordinate(self, stream: Stream, start: RunStarted) -> None:
+    def _coordinate(self, stream: Stream, start: RunStarted, queues: Sequence[Queue]) -> None:
         if self._wants_worker and self._run_dir and not self._worker:
-            worker = LocalWorker(self._run_dir, start.recipe.rollouts_in_flight)
+            worker = LocalWorker(self._run_dir, start.recipe, queues)
             self._worker = self._cleanup.enter_context(closing(worker))
 
         with Progress(stream, expects_other_workers=not self._worker) as progress:

@@ -36,7 +36,7 @@ class _Sequence:
 
 
 class _CpuLinear(torch.nn.Linear):
-    """With the few rows of a decoding pass, a CPU multiplies up to twice as fast with the weights on the left."""
+    """With the few rows of a decoding pass, a CPU multiplies faster with the weights on the left."""
 
     def forward(self, input: Tensor) -> Tensor:
         rows = input.flatten(0, -2)

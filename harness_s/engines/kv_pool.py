@@ -22,13 +22,13 @@ class KVPool:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._used = 0
+        self._first_of_kind: list[int] = []  # for each slot, the first with its token and history
         self._children: dict[tuple[int, int], int] = {}  # (the slot before, token) -> slot
         self._layers: dict[int, tuple[Tensor, Tensor]] = {}
 
     @property
     def free(self) -> int:
-        return self.capacity - self._used
+        return self.capacity - len(self._first_of_kind)
 
     def known_prefix(self, tokens: Sequence[int]) -> list[int]:
         slots = [-1]
@@ -41,9 +41,9 @@ class KVPool:
     def extend(self, slots: list[int], tokens: Sequence[int]) -> None:
         """Give each token a new slot. The next forward pass must fill them."""
         for token in tokens:
-            self._children.setdefault((slots[-1] if slots else -1, token), self._used)
-            slots.append(self._used)
-            self._used += 1
+            before, slot = self._first_of_kind[slots[-1]] if slots else -1, len(self._first_of_kind)
+            self._first_of_kind.append(self._children.setdefault((before, token), slot))
+            slots.append(slot)
 
     def write(self, layer: int, slots: Tensor, key_THD: Tensor, value_THD: Tensor) -> tuple[Tensor, Tensor]:
         if layer not in self._layers:

@@ -25,6 +25,7 @@ class Member(Value):
 
 
 class Catalog(Value):
+    format: Literal["harness-s"] = "harness-s"  # the reference release has another version 1
     schema_version: Literal[1] = 1
     h0: Literal["h0"] = "h0"
     members: tuple[Member, ...]

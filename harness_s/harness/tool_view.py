@@ -21,15 +21,11 @@ def own_tools(harness: Harness) -> list[Tool]:
 
 
 def visible_tools(harness: Harness, tools: Sequence[Tool]) -> list[Tool]:
-    view = harness.tool_view
-    described = [
-        replace(
-            tool,
-            description=f"{view.descriptions.get(tool.name, tool.description)} {view.description_suffix}".strip(),
-        )
-        for tool in tools
-    ]
-    return described + own_tools(harness)
+    def described(tool: Tool) -> Tool:
+        description = harness.tool_view.descriptions.get(tool.name, tool.description)
+        return replace(tool, description=f"{description} {harness.tool_view.description_suffix}".strip())
+
+    return [*map(described, tools), *own_tools(harness)]
 
 
 def answer_own_call(harness: Harness, tools: Sequence[Tool], call: Call) -> str:

@@ -1,5 +1,6 @@
 """From a recipe's file, its ancestors and `--set` to one checked recipe."""
 
+import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -14,11 +15,20 @@ from harness_s.recipes.schema import SPLITS, Recipe
 
 Keys = dict[tuple[str, ...], Any]
 
-_SHORTHANDS = {("pool",): "path", ("engine",): "name", **{("tasks", split): "file" for split in SPLITS}}
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+_SHORTHANDS: Keys = {("pool",): "path", ("engine",): "name"}
+_SHORTHANDS |= {("tasks", split): "file" for split in SPLITS}
 _PATHS = {("pool", "path"), *(("tasks", split, "file") for split in SPLITS)}
 _MODEL = ("policy", "hf_checkpoint")
 # These go to plugins as they are, and their ${VAR}s are filled in only there, so no secret is logged.
 _OPTIONS = {("environment_options",), ("engine", "options"), ("router", "options")}
+# Settings of the reference release's own stack.
+_UNUSED = {
+    "policy": ("distributed_checkpoint", "architecture"),
+    "he": ("enabled", "mode"),
+    "runtime": ("actor_tp", "actor_cp", "node_root", "training_image", "sandbox_image", "docker_network"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,15 @@ def shipped_recipes() -> dict[str, Path]:
 
 
 def load_recipe(config: str, overrides: Sequence[str] = ()) -> Recipe:
-    sources = [*_lineage(config, Path(), ()), *(_Source(_override(each), Path()) for each in overrides)]
+    return _merge(_lineage(config, Path(), ()), overrides, f"recipe {config}")
+
+
+def override(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
+    return _merge([_Source(_flatten((), recipe.model_dump(mode="json")), Path())], overrides, "--set")
+
+
+def _merge(base: Sequence[_Source], overrides: Sequence[str], where: str) -> Recipe:
+    sources = [*base, *(_Source(_assignment(each), Path()) for each in overrides)]
     latest: dict[tuple[str, ...], tuple[Any, Path]] = {}
     for source in sources:
         for key, value in source.keys.items():
@@ -41,11 +59,14 @@ def load_recipe(config: str, overrides: Sequence[str] = ()) -> Recipe:
             latest[key] = value, source.folder
     content: dict[str, Any] = {}
     for key, (value, folder) in latest.items():
+        if key[-1] in _UNUSED.get(".".join(key[:-1]), ()):
+            logging.getLogger(__name__).warning("%s: %s is not used", where, ".".join(key))
+            continue
         section = content
         for name in key[:-1]:
             section = section.setdefault(name, {})
         section[key[-1]] = _resolved(key, value, folder)
-    return validate(Recipe, content, f"recipe {config}")
+    return validate(Recipe, content, where)
 
 
 def expand(value: Any, where: str) -> Any:
@@ -60,7 +81,7 @@ def expand(value: Any, where: str) -> Any:
         return {key: expand(each, where) for key, each in value.items()}
     if isinstance(value, list):
         return [expand(each, where) for each in value]
-    return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
+    return VARIABLE.sub(variable, value) if isinstance(value, str) else value
 
 
 def _lineage(name: str, folder: Path, children: tuple[Path, ...]) -> list[_Source]:
@@ -78,15 +99,15 @@ def _lineage(name: str, folder: Path, children: tuple[Path, ...]) -> list[_Sourc
     return [*ancestors, _Source(_flatten((), content), path.parent)]
 
 
-def _override(assignment: str) -> Keys:
-    key, equals, text = assignment.partition("=")
+def _assignment(typed: str) -> Keys:
+    key, equals, text = typed.partition("=")
     if not (key and equals):
-        raise UserError(f"--set takes key=value, not '{assignment}'")
+        raise UserError(f"--set takes key=value, not '{typed}'")
     return _flatten(tuple(key.strip().split(".")), parse_yaml(text, f"--set {key}"))
 
 
 def _flatten(key: tuple[str, ...], value: Any) -> Keys:
-    if isinstance(value, dict) and (value or not key):
+    if isinstance(value, dict) and (value or not _is_option(key)):
         return {k: v for name, each in value.items() for k, v in _flatten((*key, str(name)), each).items()}
     if isinstance(value, str) and key in _SHORTHANDS:
         return {(*key, _SHORTHANDS[key]): value}
@@ -99,12 +120,16 @@ def _replaces(new: tuple[str, ...], old: tuple[str, ...], beside_new: Keys) -> b
     return old[: len(new)] == new or new[: len(old)] == old
 
 
+def _is_option(key: tuple[str, ...]) -> bool:
+    return key[:1] in _OPTIONS or key[:2] in _OPTIONS
+
+
 def _resolved(key: tuple[str, ...], value: Any, folder: Path) -> Any:
-    if key[:1] in _OPTIONS or key[:2] in _OPTIONS:
+    if _is_option(key):
         return value
     filled = expand(value, ".".join(key))
     if not isinstance(filled, str) or not (key in _PATHS or key == _MODEL):
         return filled
-    path = (Path() if value.startswith("${") else folder) / Path(filled).expanduser()
+    path = (Path() if value.startswith("${") else folder) / os.path.expanduser(filled)  # noqa: PTH111, as Path's raises
     is_hub_name = key == _MODEL and not path.is_dir() and not filled.startswith((".", "/", "~"))
     return filled if is_hub_name else str(path.resolve())

@@ -83,6 +83,10 @@ class Router(Value):
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
+class ProfileCalibration(Value):
+    enabled: Literal[False] = False
+
+
 class Transfer(Value):
     weight: float = Field(default=0.0, ge=0)
 
@@ -131,6 +135,8 @@ class Recipe(Value):
     schedule: Schedule = Schedule()
     optimizer: Optimizer = Optimizer()
     router: Router = Router()
+    profile_calibration: ProfileCalibration = ProfileCalibration()
+    kl: float = Field(default=0, ge=0, le=0)  # the published objective has no KL term
     transfer: Transfer = Transfer()
     evaluation: Evaluation = Evaluation()
     failures: Failures = Failures()

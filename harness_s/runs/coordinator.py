@@ -59,6 +59,7 @@ class Coordinator:
         while True:
             try:
                 with self._log.listening(attending=self._stream.id) as wait:
+                    self._epoch = self._log.renew_epoch(self._stream.id, self._epoch)
                     while self._advance():
                         last_contact = time.monotonic()
                         wait(TICK_SECONDS)

@@ -1,5 +1,6 @@
 """An evaluation is a child stream of its run, named for the checkpoint and harness that it tests."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness_s.errors import UserError
@@ -12,6 +13,7 @@ from harness_s.events.types import (
 )
 from harness_s.harness.spec import RANK1
 from harness_s.inputs import suggest
+from harness_s.recipes.load import override
 from harness_s.recipes.schema import Recipe
 from harness_s.runs import frozen, starting_model
 from harness_s.runs.core.state import RULES_VERSION, Checkpoint
@@ -47,23 +49,37 @@ def plan_evaluation(run: Stream, checkpoint: str, harness: str) -> tuple[Stream,
     )
 
 
-def evaluation_start(run: Stream, evaluation: EvaluationCreated, run_dir: Path | None) -> RunStarted:
-    """With the settings of the run's last start, once it is sure that the weights are at hand."""
-    state, starts = run.training, run.log.events(run.id, RunStarted)
-    recipe: Recipe = starts[-1].recipe if starts else state.created.recipe
+def evaluation_start(run: Stream, recipe: Recipe, run_dir: Path | None) -> RunStarted:
+    created, starts = run.training.created, run.log.events(run.id, RunStarted)
     if run_dir is None and not starts:
         raise UserError("this run has never started; give its --run-dir")
-    model_path, model = starting_model.find(recipe, state.created.model.revision)
-    for change in frozen.model_changes(state.created.model, model):
-        raise UserError(change)
-    start = start_event(recipe, run_dir or Path(starts[-1].run_dir), model_path)
+    model_path, model = starting_model.find(recipe, created)
+    if changes := [
+        *frozen.recipe_changes(created.recipe, recipe),
+        *frozen.model_changes(created.model, model),
+    ]:
+        raise UserError(f"an evaluation keeps what its run froze, but {'; '.join(changes)}")
+    return start_event(recipe, run_dir or Path(starts[-1].run_dir), model_path)
+
+
+def evaluation_recipe(run: Stream, overrides: Sequence[str]) -> Recipe:
+    """That of the run's latest start, adjusted to this machine."""
+    latest = run.training.recipe
+    recipe = override(latest, overrides)
+    if (recipe.tasks, recipe.pool) != (latest.tasks, latest.pool):
+        raise UserError("an evaluation uses the tasks and the pool in its run's log")
+    return recipe
+
+
+def require_weights(run: Stream, evaluation: EvaluationCreated, start: RunStarted) -> None:
+    state = run.training
     folder = weights_path(state.created, start, evaluation.weights_digest)
-    if not folder.is_dir():
-        if evaluation.weights_digest in state.stored_weights:
-            raise UserError(f"the weights of step {evaluation.step} are missing from {folder}")
-        kept = ", ".join(map(str, sorted({0, state.best.step, state.latest.step})))
-        raise UserError(f"the weights of step {evaluation.step} were pruned; those of steps {kept} are kept")
-    return start
+    if folder.is_dir():
+        return
+    if evaluation.weights_digest in state.stored_weights:
+        raise UserError(f"the weights of step {evaluation.step} are missing from {folder}")
+    kept = ", ".join(map(str, sorted({0, state.best.step, state.latest.step})))
+    raise UserError(f"the weights of step {evaluation.step} were pruned; those of steps {kept} are kept")
 
 
 def _checkpoint(run: Stream, name: str) -> Checkpoint:

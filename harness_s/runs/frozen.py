@@ -8,6 +8,7 @@ from typing import Any
 from harness_s.environments.tasks import decode_splits, encode_splits
 from harness_s.events.types import RunCreated, StartingModel
 from harness_s.harness.spec import Harness
+from harness_s.recipes.schema import Recipe
 from harness_s.runs.core.state import RULES_VERSION, Training
 from harness_s.runs.inputs import Inputs
 from harness_s.store.log import Log
@@ -17,6 +18,8 @@ from harness_s.values import sha256, to_bytes
 _NOT_COMPARED: dict[str, Any] = {
     "runtime": True,
     "trainer": True,
+    "failures": True,
+    "checkpoints": True,
     "engine": {"options"},
     "schedule": {"steps"},
     "tasks": True,
@@ -43,10 +46,7 @@ def freeze(inputs: Inputs, model: StartingModel, uid: str) -> tuple[RunCreated, 
 def changes(log: Log, state: Training, inputs: Inputs) -> Iterator[str]:
     """Each way in which the inputs depart from the run's, in words."""
     created = state.created
-    before, now = (
-        recipe.model_dump(mode="json", exclude=_NOT_COMPARED) for recipe in (created.recipe, inputs.recipe)
-    )
-    yield from _differences(before, now, "")
+    yield from recipe_changes(created.recipe, inputs.recipe)
     if inputs.recipe.schedule.steps < state.steps:
         yield f"schedule.steps was {state.steps}, and may only grow"
 
@@ -61,6 +61,14 @@ def changes(log: Log, state: Training, inputs: Inputs) -> Iterator[str]:
             yield f"the pool {'gained' if name in inputs.pool else 'lost'} the harness '{name}'"
         elif read_harness(log, created.harness_blobs[name]) != inputs.pool[name]:
             yield f"the pool's harness '{name}' changed"
+
+
+def recipe_changes(before: Recipe, now: Recipe) -> Iterator[str]:
+    def compared(recipe: Recipe) -> dict[str, Any]:
+        precision = {"engine.options.dtype": recipe.engine.options.get("dtype")}
+        return recipe.model_dump(mode="json", exclude=_NOT_COMPARED) | precision
+
+    return _differences(compared(before), compared(now), "")
 
 
 def model_changes(before: StartingModel, now: StartingModel) -> Iterator[str]:

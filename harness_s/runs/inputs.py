@@ -27,7 +27,8 @@ def gather(recipe: Recipe) -> Inputs:
     splits = load_splits(environment, recipe.tasks)
     if len(splits["train"]) < recipe.schedule.batch_size:
         raise UserError(
-            f"schedule.batch_size is {recipe.schedule.batch_size}, but there are {len(splits['train'])} training tasks"
+            f"schedule.batch_size is {recipe.schedule.batch_size}, "
+            f"but there are {len(splits['train'])} training tasks"
         )
 
     folder = Path(recipe.pool.path) if recipe.pool.path else shipped_pools().get(recipe.environment)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 from platform import python_version
@@ -40,24 +39,23 @@ def prepare(inputs: Inputs, run_dir: Path, name: str | None = None) -> Iterator[
     marker = read_marker(run_dir) if has_run(run_dir) else new_marker(run_dir, name)
     if name not in (None, marker.run_id):
         raise UserError(f"{run_dir} holds the run '{marker.run_id}', not '{name}'")
-    model = cache(lambda revision: starting_model.find(inputs.recipe, revision))
+    found = None
     if not has_run(run_dir):
-        model(None)  # first, so that a bad model leaves nothing behind
+        found = starting_model.find(inputs.recipe)  # first, so that a bad model leaves nothing behind
         if not marker.embedded:
             with open_log(run_dir) as log:
                 _check_owner(Stream(log, marker.run_id), marker)
-        write_marker(run_dir, marker)
+        marker = write_marker(run_dir, marker)
 
     with open_log(run_dir) as log:
-        stream, revision = Stream(log, marker.run_id), None
+        stream = Stream(log, marker.run_id)
         if not stream.exists:
-            stream.create(*frozen.freeze(inputs, model(None)[1], marker.uid))
-        elif (pinned := stream.training.created.model).name == inputs.recipe.policy.hf_checkpoint:
-            revision = pinned.revision
+            found = found or starting_model.find(inputs.recipe)
+            stream.create(*frozen.freeze(inputs, found[1], marker.uid))
         _check_owner(stream, marker)
         _refuse(frozen.changes(log, stream.training, inputs), run_dir)
-        model_path, found = model(revision)
-        _refuse(frozen.model_changes(stream.training.created.model, found), run_dir)
+        model_path, model = found or starting_model.find(inputs.recipe, stream.training.created)
+        _refuse(frozen.model_changes(stream.training.created.model, model), run_dir)
         yield Prepared(stream, model_path)
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import reduce
 
 from harness_s.events import types as events
 from harness_s.events.codec import GENESIS, Record
@@ -36,7 +37,10 @@ class _Replay:
     def __init__(self, log: Log, stream_id: str) -> None:
         self._log, self._id = log, stream_id
         self._seq, self._hash, self._decisions = 0, GENESIS, 0
-        self._states: dict[int, State] = {}  # by seq, since the coordinator last wrote
+        self._state: State | None = None
+        # A coordinator reads its own events before it decides again, so it saw this state or a later one.
+        self._earliest: tuple[int, State] | None = None
+        self._outcomes_since: list[events.Event] = []
         self._owed: deque[events.Decision] = deque()  # the rest of the batch under way
         self._read_seq: int | None = None
         self._blobs: dict[str, int] = {}  # not yet checked, with an event that names each
@@ -63,25 +67,31 @@ class _Replay:
         self._hash = record.hash
 
     def _fold(self, record: Record) -> None:
-        event, state = record.event, self._states.get(record.seq - 1)
+        event = record.event
         if isinstance(event, events.Decision) or self._owed:
             self._check_decision(record)
         elif isinstance(event, events.Outcome):
-            self._check_outcome(event, state)
+            self._check_outcome(event)
         elif isinstance(event, events.EvaluationCreated):
             parent = next(self._log.read(event.parent.run_id, after=event.parent.seq - 1), None)
             if parent is None or parent.hash.hex() != event.parent.hash:
                 raise self._breach(f"event {event.parent.seq} of its run is not the one that it started from")
-        if not isinstance(event, events.Outcome):
-            self._states.clear()  # a coordinator always reads its own events before it decides again
-        self._states[record.seq] = evolve(state, event)
+        self._state = evolve(self._state, event)
+        if isinstance(event, events.Outcome):
+            self._outcomes_since.append(event)
+        else:
+            self._earliest, self._outcomes_since = (record.seq, self._state), []
+
+    def _state_at(self, seq: int | None) -> State:
+        if seq is None or self._earliest is None or seq < self._earliest[0]:
+            raise self._breach(f"it claims to follow from event {seq}, which it cannot")
+        first, state = self._earliest
+        return reduce(evolve, self._outcomes_since[: seq - first], state)
 
     def _check_decision(self, record: Record) -> None:
         if not self._owed:
-            if record.read_seq not in self._states:
-                raise self._breach(f"it claims to follow from event {record.read_seq}, which it cannot")
             self._read_seq = record.read_seq
-            self._owed.extend(decide(self._states[record.read_seq]))
+            self._owed.extend(decide(self._state_at(record.read_seq)))
         derived = self._owed.popleft() if self._owed else None
         if derived is None or derived.type != record.type or record.read_seq != self._read_seq:
             raise self._breach(
@@ -93,8 +103,8 @@ class _Replay:
             )
         self._decisions += 1
 
-    def _check_outcome(self, outcome: events.Outcome, state: State | None) -> None:
-        slot = slot_of(outcome.job_id)
+    def _check_outcome(self, outcome: events.Outcome) -> None:
+        slot, state = slot_of(outcome.job_id), self._state
         request = state.jobs.requests.get(slot) if state and slot not in state.jobs.outcomes else None
         if request is None or request.job_id != outcome.job_id:
             raise self._breach(f"it settles {outcome.job_id}, which is not open")

@@ -3,23 +3,24 @@
 from pathlib import Path
 
 from harness_s.errors import UserError
-from harness_s.events.types import StartingModel
+from harness_s.events.types import RunCreated, StartingModel
 from harness_s.inputs import read_mapping, read_text
-from harness_s.recipes.schema import Policy, Recipe
+from harness_s.recipes.schema import Recipe
 from harness_s.training.checkpoints import tokenizer_files, weights_digest
 from harness_s.values import digest_of, sha256
 
 _NEEDED = ["*.json", "*.safetensors", "*.jinja", "*.model", "merges.txt"]
 
 
-def find(recipe: Recipe, pinned_revision: str | None = None) -> tuple[Path, StartingModel]:
-    folder = _locate(recipe.policy, pinned_revision)
+def find(recipe: Recipe, created: RunCreated | None = None) -> tuple[Path, StartingModel]:
+    """An existing run gets the revision that it pinned, unless the recipe now names another model."""
+    pinned = created.model.revision if created and created.recipe.policy == recipe.policy else None
+    folder = _locate(recipe.policy.hf_checkpoint, pinned or recipe.policy.revision)
     return folder, _pin(recipe, folder)
 
 
-def _locate(policy: Policy, pinned_revision: str | None) -> Path:
+def _locate(name: str, revision: str | None) -> Path:
     """A local folder, or a download. A pinned revision that is already here needs no network."""
-    name = policy.hf_checkpoint
     if Path(name).is_absolute():
         if not Path(name).is_dir():
             raise UserError(f"policy.hf_checkpoint: there is no folder {name}")
@@ -30,7 +31,6 @@ def _locate(policy: Policy, pinned_revision: str | None) -> Path:
         raise UserError("fetching a model needs the `train` extra: install harness-s[train]") from error
     utils.disable_progress_bars()  # type: ignore[attr-defined]
     try:
-        revision = policy.revision or pinned_revision
         return Path(
             snapshot_download(name, revision=revision, allow_patterns=_NEEDED, ignore_patterns=["*/*"])
         )

@@ -36,16 +36,22 @@ class Leases:
                DO UPDATE SET attempts = 0, publications = 0, publish_after = '-infinity'""",
             stream=stream_id,
         )
+        self._database.run(  # those that were settled meanwhile
+            """DELETE FROM harness_s.open_jobs AS job USING harness_s.events AS outcome
+               WHERE job.stream_id = :stream AND outcome.stream_id = :stream AND settles = job_id""",
+            stream=stream_id,
+        )
 
     def due(self, stream_id: str, window: int, lease_seconds: float) -> list[tuple[str, Queue]]:
-        """Of the oldest `window` open jobs, those to publish now. One left unclaimed comes due ever less often."""
+        """Which of the oldest `window` jobs to publish now. One left unclaimed is due ever less often."""
         rows = self._database.run(
             """WITH due AS (
                    UPDATE harness_s.open_jobs SET
                        publications = publications + 1,
                        publish_after = now() + make_interval(secs => :seconds * 2 ^ least(publications, 4))
-                   WHERE stream_id = :stream AND leased_until < now() AND publish_after < now() AND job_id IN (
-                       SELECT job_id FROM harness_s.open_jobs WHERE stream_id = :stream ORDER BY seq LIMIT :window)
+                   WHERE stream_id = :stream AND leased_until < now() AND publish_after < now()
+                       AND job_id IN (SELECT job_id FROM harness_s.open_jobs
+                                      WHERE stream_id = :stream ORDER BY seq LIMIT :window)
                    RETURNING stream_id, job_id, seq)
                SELECT job_id, type FROM due JOIN harness_s.events USING (stream_id, seq) ORDER BY seq""",
             stream=stream_id,
@@ -64,9 +70,11 @@ class Leases:
                FROM harness_s.events AS request JOIN harness_s.streams AS stream USING (stream_id)
                WHERE job.stream_id = :stream AND job_id = :job AND leased_until < now()
                    AND (request.stream_id, request.seq) = (job.stream_id, job.seq)
-                   AND NOT EXISTS (SELECT FROM harness_s.events WHERE stream_id = :stream AND settles = :job)
+                   AND NOT EXISTS (
+                       SELECT FROM harness_s.events WHERE stream_id = :stream AND settles = :job)
                RETURNING run_id, type, version, body, attempts,
-                   (SELECT max(seq) FROM harness_s.events WHERE stream_id = :stream AND type = 'run.started')""",
+                   (SELECT max(seq) FROM harness_s.events
+                    WHERE stream_id = :stream AND type = 'run.started')""",
             lease=lease_id,
             seconds=seconds,
             stream=stream_id,
@@ -84,7 +92,8 @@ class Leases:
             """UPDATE harness_s.open_jobs SET leased_until = now() + make_interval(secs => seconds)
                FROM unnest(CAST(:leases AS uuid[]), CAST(:seconds AS float8[])) AS held (id, seconds)
                WHERE lease = id AND job_id IN (
-                   SELECT job_id FROM harness_s.open_jobs WHERE lease = ANY(:leases) FOR UPDATE SKIP LOCKED)""",
+                   SELECT job_id FROM harness_s.open_jobs WHERE lease = ANY(:leases)
+                   FOR UPDATE SKIP LOCKED)""",
             leases=list(seconds_by_lease),
             seconds=[float(seconds) for seconds in seconds_by_lease.values()],
         )

@@ -1,5 +1,6 @@
 """Which store and which run a command means."""
 
+import fcntl
 import os
 import re
 import uuid
@@ -57,14 +58,20 @@ def new_marker(run_dir: Path, name: str | None) -> RunMarker:
     return RunMarker(run_id=run_id, uid=uuid.uuid4().hex, embedded=not shared_url())
 
 
-def write_marker(run_dir: Path, marker: RunMarker) -> None:
+def write_marker(run_dir: Path, marker: RunMarker) -> RunMarker:
+    """Returns the marker that stands: another command may have written its own first."""
     run_dir.mkdir(parents=True, exist_ok=True)
     draft = run_dir / f".{_MARKER}.partial"
-    with draft.open("wb") as stream:
-        stream.write(to_bytes(marker))
-        stream.flush()
-        os.fsync(stream.fileno())
-    draft.replace(run_dir / _MARKER)
+    with draft.open("ab") as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        if not has_run(run_dir):
+            stream.truncate(0)
+            stream.write(to_bytes(marker))
+            stream.flush()
+            os.fsync(stream.fileno())
+            draft.replace(run_dir / _MARKER)
+    draft.unlink(missing_ok=True)
+    return read_marker(run_dir)
 
 
 @contextmanager

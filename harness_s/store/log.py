@@ -52,6 +52,18 @@ class Log:
         )
         return int(epoch)
 
+    def renew_epoch(self, stream_id: str, epoch: int) -> int:
+        """Void whatever this coordinator sent over a lost connection, and Postgres has not yet applied."""
+        rows = self.database.run(
+            """UPDATE harness_s.streams SET epoch = epoch + 1
+               WHERE stream_id = :stream AND epoch = :epoch RETURNING epoch""",
+            stream=stream_id,
+            epoch=epoch,
+        )
+        if not rows:
+            raise Superseded(stream_id)
+        return epoch + 1
+
     def epoch(self, stream_id: str) -> int:
         [(epoch,)] = self.database.run(
             "SELECT epoch FROM harness_s.streams WHERE stream_id = :stream", stream=stream_id
@@ -101,7 +113,8 @@ class Log:
         """The run's own stream, then its children."""
         rows = self.database.run(
             """SELECT stream_id FROM harness_s.streams AS stream
-               WHERE run_id = :run AND EXISTS (SELECT FROM harness_s.events WHERE stream_id = stream.stream_id)
+               WHERE run_id = :run
+                   AND EXISTS (SELECT FROM harness_s.events WHERE stream_id = stream.stream_id)
                ORDER BY stream_id <> run_id, stream_id""",
             run=run_id,
         )
@@ -116,7 +129,8 @@ class Log:
     def sound_blobs(self, digests: Collection[str]) -> set[str]:
         """Those of the digests whose blob is there and unchanged."""
         rows = self.database.run(
-            "SELECT digest FROM harness_s.blobs WHERE digest = ANY(:digests) AND digest = encode(sha256(data), 'hex')",
+            """SELECT digest FROM harness_s.blobs
+               WHERE digest = ANY(:digests) AND digest = encode(sha256(data), 'hex')""",
             digests=list(digests),
         )
         return {digest for (digest,) in rows}

@@ -1,4 +1,4 @@
-"""The process that owns an embedded Postgres: it starts it, restarts it, and stops it after its last client."""
+"""The process that starts an embedded Postgres, restarts it, and stops it after its last client."""
 
 import ctypes
 import fcntl

@@ -78,10 +78,8 @@ class Learner:
         self._engine.save_checkpoint(str(folder), tag="state", save_latest=False)
 
     def restore(self, folder: Path) -> None:
-        """This unpickles: check the folder's digest first."""
-        loaded, _ = self._engine.load_checkpoint(str(folder), tag="state")
-        if loaded is None:
-            raise FileNotFoundError(f"no DeepSpeed checkpoint in {folder}")
+        """DeepSpeed unpickles, and may pass over a missing file: check the folder's digest first."""
+        self._engine.load_checkpoint(str(folder), tag="state")
 
     def close(self) -> None:
         self._engine.destroy()
@@ -102,7 +100,6 @@ def _start_deepspeed(device: torch.device) -> Any:
     if not torch.distributed.is_initialized():
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if os.uname().sysname == "Linux" else "lo0")
         backend = "nccl" if device.type == "cuda" else "gloo"
-        torch.distributed.init_process_group(
-            backend, store=torch.distributed.HashStore(), rank=0, world_size=1
-        )
+        store = torch.distributed.HashStore()  # type: ignore[attr-defined]
+        torch.distributed.init_process_group(backend, store=store, rank=0, world_size=1)
     return deepspeed

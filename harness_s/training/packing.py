@@ -9,6 +9,8 @@ from torch import Tensor
 
 from harness_s.training.samples import Sample
 
+_MOST_MASKED_TOKENS = 16384  # a mask grows with the square of its pack
+
 
 @dataclass
 class Pack:
@@ -22,6 +24,12 @@ class Pack:
         last = self.paths[-1][1] if self.paths else []
         agreed = takewhile(lambda pair: self.tokens[pair[0]] == pair[1], zip(last, context, strict=False))
         return [node for node, _ in agreed]
+
+    def has_room(self, context: Sequence[int], most_tokens: int) -> bool:
+        shared = len(self.shared_path(context))
+        if shared > most_tokens // 2:  # a long prompt does not count, or each pack would compute it again
+            most_tokens = max(most_tokens, min(most_tokens + shared, _MOST_MASKED_TOKENS))
+        return shared == len(context) or len(self.tokens) + len(context) - shared <= most_tokens
 
     def add(self, sample: Sample, context: Sequence[int]) -> None:
         shared = self.shared_path(context)
@@ -55,13 +63,12 @@ class Pack:
 
 
 def pack(samples: Sequence[Sample], most_tokens: int) -> list[Pack]:
-    """Sorting puts samples with a common prefix side by side. One over the limit goes alone."""
+    """Sorting puts samples with a common prefix side by side."""
     packs: list[Pack] = []
     for context, sample in sorted(
         ((_context(sample), sample) for sample in samples), key=lambda pair: pair[0]
     ):
-        new = len(context) - len(packs[-1].shared_path(context)) if packs else 0
-        if not packs or (new and len(packs[-1].tokens) + new > most_tokens):
+        if not (packs and packs[-1].has_room(context, most_tokens)):
             packs.append(Pack())
         packs[-1].add(sample, context)
     return packs

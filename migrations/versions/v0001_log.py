@@ -61,11 +61,13 @@ DECLARE
     current_epoch integer;
     head record;
 BEGIN
-    SELECT epoch INTO current_epoch FROM harness_s.streams WHERE stream_id = NEW.stream_id FOR NO KEY UPDATE;
+    SELECT epoch INTO current_epoch FROM harness_s.streams WHERE stream_id = NEW.stream_id
+        FOR NO KEY UPDATE;
     IF NEW.epoch <> current_epoch THEN
         RAISE 'another coordinator has taken over' USING ERRCODE = 'HS001';
     END IF;
-    SELECT seq, hash INTO head FROM harness_s.events WHERE stream_id = NEW.stream_id ORDER BY seq DESC LIMIT 1;
+    SELECT seq, hash INTO head FROM harness_s.events WHERE stream_id = NEW.stream_id
+        ORDER BY seq DESC LIMIT 1;
     NEW.seq := coalesce(head.seq, 0) + 1;
     NEW.hash := sha256(
         coalesce(head.hash, decode(repeat('00', 32), 'hex'))
@@ -79,14 +81,16 @@ CREATE TRIGGER chain BEFORE INSERT ON harness_s.events FOR EACH ROW EXECUTE FUNC
 CREATE FUNCTION harness_s.track_jobs() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.requests IS NOT NULL THEN
-        INSERT INTO harness_s.open_jobs (stream_id, job_id, seq) VALUES (NEW.stream_id, NEW.requests, NEW.seq);
+        INSERT INTO harness_s.open_jobs (stream_id, job_id, seq)
+        VALUES (NEW.stream_id, NEW.requests, NEW.seq);
     ELSIF NEW.settles IS NOT NULL THEN
         DELETE FROM harness_s.open_jobs WHERE stream_id = NEW.stream_id AND job_id = NEW.settles;
         PERFORM pg_notify('harness_s', NEW.stream_id);
     END IF;
     RETURN NULL;
 END $$;
-CREATE TRIGGER track_jobs AFTER INSERT ON harness_s.events FOR EACH ROW EXECUTE FUNCTION harness_s.track_jobs();
+CREATE TRIGGER track_jobs AFTER INSERT ON harness_s.events
+    FOR EACH ROW EXECUTE FUNCTION harness_s.track_jobs();
 """
 
 _APPEND_ONLY = """

@@ -1,4 +1,4 @@
-"""Real Postgres, real Celery workers and real DeepSpeed on a tiny model. The engine is a scripted stand-in."""
+"""Real Postgres, real Celery workers and real DeepSpeed on a tiny model. The engine is a stand-in."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.support.scripted import write_project
 @pytest.fixture(scope="session")
 def cluster(new_database):
     """A store by URL, with one worker for rollouts and another for updates, shared by many runs."""
-    env = {"HARNESS_S_DATABASE_URL": new_database()}
+    env = {"HARNESS_S_DATABASE_URL": new_database(), "TEST_TOKEN": "hunter2"}
     with (
         background("worker", "--queues", "rollout,model", "--concurrency", 16, env=env),
         background("worker", "--queues", "train", "--concurrency", 2, env=env),

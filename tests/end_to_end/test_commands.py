@@ -39,24 +39,29 @@ def test_best_and_final_are_all_that_is_kept_and_transformers_loads_them(unbroke
 
 
 def test_the_views_tell_one_story(unbroken):
-    [story] = unbroken.sql(
-        """SELECT
-            (SELECT count(*) FROM tasks WHERE split = 'train' AND instruction LIKE 'Say the %') AS train_tasks,
-            (SELECT list(DISTINCT step ORDER BY step) FROM rollouts WHERE purpose = 'validation') AS calibrations,
-            (SELECT list((step, task_id) ORDER BY step, task_id) FROM (
-                SELECT step, task_id FROM rollouts WHERE purpose = 'base' GROUP BY ALL HAVING NOT bool_or(success)
-            )) AS failed,
-            (SELECT list((step, task_id) ORDER BY step, task_id) FROM rescues WHERE rank = 1 AND harness_id = 'wise') AS rescued,
-            (SELECT list(DISTINCT (step > 2, calibration_step) ORDER BY (step > 2, calibration_step)) FROM rescues) AS evidence,
-            (SELECT count(*) FROM trained JOIN rollouts USING (run_id, step, rollout_id)) AS trained,
-            (SELECT bool_and(success = (advantage > 0)) FROM trained JOIN rollouts USING (rollout_id) WHERE advantage <> 0) AS signs,
-            (SELECT count(*) FROM transfers WHERE skipped IS NULL) AS transfers,
-            (SELECT count(DISTINCT weights_digest) FROM updates) AS versions"""
+    def rows(query):
+        return [list(row.values()) for row in unbroken.sql(query)]
+
+    assert rows("SELECT count(*) FROM tasks WHERE split = 'train' AND instruction LIKE 'Say the %'") == [[6]]
+    assert rows("SELECT DISTINCT step FROM rollouts WHERE purpose = 'validation' ORDER BY 1") == [[0], [2]]
+    failed = rows(
+        """SELECT step, task_id FROM rollouts WHERE purpose = 'base'
+           GROUP BY ALL HAVING NOT bool_or(success) ORDER BY ALL"""
     )
-    assert story["failed"] == story["rescued"] != []
-    assert story["transfers"] == len(story["rescued"])
-    assert (story["train_tasks"], story["calibrations"], story["trained"]) == (6, [0, 2], 4 * 2 * 4)
-    assert (story["evidence"], story["signs"], story["versions"]) == ([[False, 0], [True, 2]], True, 4)
+    assert (
+        rows("SELECT step, task_id FROM rescues WHERE rank = 1 AND harness_id = 'wise' ORDER BY ALL")
+        == failed
+    )
+    assert rows("SELECT step, task_id FROM transfers WHERE skipped IS NULL ORDER BY ALL") == failed
+    assert rows("SELECT DISTINCT step > 2, calibration_step FROM rescues ORDER BY 1") == [
+        [False, 0],
+        [True, 2],
+    ]
+    assert rows(
+        """SELECT count(*), bool_and(advantage = 0 OR success = (advantage > 0))
+           FROM trained JOIN rollouts USING (run_id, step, rollout_id)"""
+    ) == [[4 * 2 * 4, True]]
+    assert rows("SELECT count(DISTINCT weights_digest) FROM updates") == [[4]]
 
 
 def test_any_text_is_queryable_and_stays_text_in_every_format(unbroken, tmp_path):
@@ -78,8 +83,9 @@ def test_evaluations_are_child_streams_and_are_then_read_from_the_log(unbroken):
     assert (rank1["avg"], rank1["pass"]) == (1, 1)
     [logged] = unbroken.sql(
         """SELECT avg(mean) AS avg, avg(solved) AS pass, sum(attempts) AS attempts FROM (
-               SELECT avg(success::INT) AS mean, max(success::INT) AS solved, count(*) AS attempts FROM rollouts
-               WHERE purpose = 'test' AND step = 4 AND stream_id LIKE '%/h0' GROUP BY task_id)"""
+               SELECT avg(success::INT) AS mean, max(success::INT) AS solved, count(*) AS attempts
+               FROM rollouts WHERE purpose = 'test' AND step = 4 AND stream_id LIKE '%/h0'
+               GROUP BY task_id)"""
     )
     assert logged == pytest.approx({"avg": h0["avg"], "pass": h0["pass"], "attempts": 12})
     assert 0 < h0["avg"] <= h0["pass"] <= 0.5
@@ -107,7 +113,8 @@ def test_a_step_with_nothing_to_learn_leaves_the_weights_alone(new_run, cluster,
     run = new_run(cluster, "method=grpo", "schedule.batch_size=1", "schedule.steps=6")
     run.train()
     steps = run.sql(
-        "SELECT skipped, weights_digest, bool_or(advantage <> 0) AS contrast FROM updates JOIN trained USING (step) GROUP BY step, 1, 2 ORDER BY step"
+        """SELECT step, skipped, weights_digest, bool_or(advantage <> 0) AS contrast
+           FROM updates JOIN trained USING (step) GROUP BY ALL ORDER BY step"""
     )
     assert {step["skipped"] for step in steps} == {True, False}
     for before, step in zip([{"weights_digest": weights_digest(tiny_model)}, *steps], steps, strict=False):
@@ -116,15 +123,20 @@ def test_a_step_with_nothing_to_learn_leaves_the_weights_alone(new_run, cluster,
         )
 
 
-def test_a_user_s_router_ranks_the_siblings_and_secrets_stay_out_of_the_log(new_run, cluster):
-    run = new_run(
-        cluster, "router.mode=tests.support.scripted:BackwardsRouter", "engine.options.token=${PATH}"
-    )
+def test_a_user_s_router_ranks_the_siblings(new_run, cluster):
+    run = new_run(cluster, "router.mode=tests.support.scripted:BackwardsRouter")
     run.train()
     assert run.events("rescue.decided")[0]["chosen"] == ["wise", "plain3", "plain2", "plain1"]
     [start] = run.events("run.started")
     assert "tests.support.scripted:BackwardsRouter" in start["user_code"]
-    assert start["recipe"]["engine"]["options"]["token"] == "${PATH}"
+
+
+def test_a_secret_reaches_its_plugin_and_never_the_log(new_run, cluster):
+    run = new_run(cluster, "engine.options.token=${TEST_TOKEN}", "runtime.restart_attempts=0")
+    (run.control / "down").touch()
+    run.train(status=1)
+    assert run.events("job.failed")[0]["error"].endswith("for ${TEST_TOKEN}")
+    assert cluster["TEST_TOKEN"] not in run("events").stdout
 
 
 def test_reading_works_during_a_run_and_follow_ends_with_it(new_run, cluster):
@@ -147,7 +159,10 @@ def test_reading_works_during_a_run_and_follow_ends_with_it(new_run, cluster):
 
 
 def test_reading_needs_no_torch(unbroken):
-    program = "import sys; sys.modules.update(torch=None, transformers=None); from harness_s.cli.main import main; main()"
+    program = (
+        "import sys; sys.modules.update(torch=None, transformers=None)\n"
+        "from harness_s.cli.main import main; main()"
+    )
     for command in (["status"], ["replay"], ["audit", "--sql", "FROM updates"]):
         arguments = [sys.executable, "-c", program, *command, "--run-dir", unbroken.dir]
         assert subprocess.run(arguments, cwd=ROOT, env=unbroken.env, capture_output=True, check=True).stdout
@@ -159,6 +174,7 @@ def test_reading_needs_no_torch(unbroken):
         (["evaluate", "--checkpoint", "3"], "were pruned"),
         (["evaluate", "--checkpoint", "last"], "takes initial, best, final or a step from 0 to 4"),
         (["evaluate", "--harness", "wize"], "did you mean 'wise'"),
+        (["evaluate", "--checkpoint", "0", "--set", "evaluation.attempts=5"], "evaluation.attempts was 3"),
         (["audit", "--sql", "SELECT nope FROM tasks"], "nope"),
         (["audit", "--sql", "DROP VIEW tasks"], "one SELECT"),
         (["status", "--run", "other"], "no run named 'other'"),

@@ -107,6 +107,14 @@ def test_a_stuck_rollout_meets_its_deadline_and_is_tried_again(new_run, cluster,
     assert digests(run) == digests(unbroken)
 
 
+def test_a_worker_that_is_blocked_outright_ends_and_is_replaced(new_run, unbroken):
+    run = new_run(None, "runtime.rollout_deadline_seconds=3", "runtime.lease_seconds=2", "schedule.steps=1")
+    (run.control / "block").touch()
+    run.train()
+    assert "in _misbehave" in (run.dir / "worker.log").read_text()
+    assert digests(run) == digests(unbroken)[:1]
+
+
 def test_lost_and_repeated_messages_give_one_result_and_one_update(new_run, new_database, unbroken):
     url = new_database()
     run = new_run({"HARNESS_S_DATABASE_URL": url}, "runtime.lease_seconds=2")
@@ -120,8 +128,10 @@ def test_lost_and_repeated_messages_give_one_result_and_one_update(new_run, new_
         store.execute("DELETE FROM pgmq.q_harness_s_rollout")
         store.execute(
             """CREATE FUNCTION repeat_message() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-                   EXECUTE format('INSERT INTO pgmq.%I (vt, message) VALUES (now(), $1), (now() + ''1s'', $1)', TG_TABLE_NAME)
-                       USING NEW.message;
+                   EXECUTE format(
+                       'INSERT INTO pgmq.%I (vt, message) VALUES (now(), $1), (now() + ''1s'', $1)',
+                       TG_TABLE_NAME
+                   ) USING NEW.message;
                    RETURN NULL;
                END $$"""
         )
@@ -155,15 +165,17 @@ def test_a_faulty_engine_pauses_the_run_and_the_same_command_carries_on(
     run("replay")
 
 
-def test_an_infrastructure_failure_is_a_null_that_is_neither_rescued_nor_trained(new_run, cluster):
-    run = new_run(cluster, "runtime.restart_attempts=0", "failures.max_null_share=0.5", "schedule.steps=3")
+def test_a_task_that_never_runs_gives_nulls_that_are_neither_rescued_nor_trained(new_run, cluster):
+    run = new_run(cluster, "runtime.restart_attempts=0", "schedule.steps=3")
     (run.control / "broken").write_text("word train0")
-    run.train()
+    run.train(status=1)
+    run.train("--set", "failures.max_null_share=0.5")
+    run("replay")
     rows = run.sql(
         """SELECT purpose, reward, success, rollout_id IN (SELECT rollout_id FROM trained) AS trained
            FROM rollouts WHERE task_id = 'train0'"""
     )
-    assert rows == [{"purpose": "base", "reward": None, "success": None, "trained": False}] * 4
+    assert rows == [{"purpose": "base", "reward": None, "success": None, "trained": False}] * 8
 
 
 def test_a_damaged_restart_point_is_not_loaded_and_the_log_makes_up_for_it(new_run, cluster, unbroken):

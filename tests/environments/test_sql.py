@@ -4,13 +4,13 @@ import pytest
 
 from harness_s.environments.sql.environment import SqlEnvironment, lint
 from harness_s.environments.sql.generator import FAMILIES, SUBJECTS
-from harness_s.environments.tasks import load_splits, read_task_file, reference_failures
+from harness_s.environments.tasks import encode_splits, load_splits, read_task_file, reference_failures
 from harness_s.errors import UserError
 from harness_s.events.trajectory import Call
 from harness_s.harness.pool import load_pool, shipped_pools
 from harness_s.recipes.load import load_recipe
 from harness_s.recipes.schema import Tasks
-from harness_s.values import to_bytes
+from harness_s.values import sha256, to_bytes
 
 pytestmark = pytest.mark.anyio
 
@@ -78,9 +78,10 @@ async def test_the_prompt_shows_the_schema_and_neither_rows_nor_answer():
 
 def test_drafts_are_checked_without_running():
     assert lint("SELECT a FROM b") is None
-    assert lint("SELECT (a FROM b").startswith("Syntax error")
+    assert lint("SELECT (a FROM b").endswith("syntax error")
     assert lint("DROP TABLE b") == "Only SELECT is allowed."
-    assert lint("(" * 1500)
+    assert lint("SELECT * FROM a " + "JOIN b " * 60) is None
+    assert all(lint(f"SELECT {odd}") for odd in ("(" * 5000, "{:}", "\0", "'\udc80'"))
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +123,10 @@ def test_the_generator_follows_its_seed():
     )
 
 
+def test_generated_tasks_never_change_because_runs_are_resumed_on_them(quickstart):
+    assert sha256(encode_splits(quickstart))[:16] == "e47b76e5e6771ea9"
+
+
 def test_the_pool_has_twenty_members_with_all_six_components_and_no_task_s_table():
     pool = load_pool(shipped_pools()["sql"])
     assert len(pool) == 20
@@ -150,9 +155,10 @@ def test_a_task_file_as_people_save_it_reads_like_a_clean_one(tmp_path):
         (json.dumps(RECORD | {"sql": "SELECT age FROM `my pets`"}), "no such column: age"),
         (json.dumps(RECORD | {"tables": [PETS | {"rows": [["Rex"]]}]}), "row 1 has 1 cells for 2 columns"),
         (json.dumps(RECORD | {"tables": [PETS | {"columns": ["a", "A"]}]}), "duplicate column"),
+        (json.dumps(RECORD | {"sql": "DELETE FROM `my pets`"}), "its 'sql' fails"),
         (json.dumps(RECORD | {"id": "a\nb"}), "'id' must be"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_record_is_named_with_its_line(tmp_path, line, message):
     (tmp_path / "tasks.jsonl").write_text(f"{json.dumps(RECORD)}\n\n{line}\n")

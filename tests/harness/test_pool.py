@@ -48,7 +48,7 @@ def test_a_member_extends_its_parent(pool):
 
 def test_a_subset_always_has_h0_and_may_leave_out_a_parent(pool):
     assert load_pool(pool, ["grandchild"]) == {name: load_pool(pool)[name] for name in ("h0", "grandchild")}
-    with pytest.raises(UserError, match="no member 'chld'.*did you mean 'child'"):
+    with pytest.raises(UserError, match=r"no member 'chld'.*did you mean 'child'"):
         load_pool(pool, ["chld"])
 
 

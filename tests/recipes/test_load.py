@@ -52,6 +52,12 @@ def test_an_override_changes_one_key_and_a_file_replaces_generated_tasks():
     assert recipe.tasks.train.generate is None
 
 
+def test_an_empty_section_changes_nothing_and_the_reference_s_own_keys_are_reported(caplog):
+    recipe = load_recipe("sql/smoke", ["sampling={}", "kl=0", "runtime.node_root=${NOT_SET}"])
+    assert recipe == load_recipe("sql/smoke")
+    assert "runtime.node_root is not used" in caplog.text
+
+
 def test_yaml_saved_on_windows_reads_like_json(tmp_path):
     (tmp_path / "r.yml").write_bytes(b"\xef\xbb\xbfextends: sql/smoke\r\n\r\noptimizer:\r\n  lr: 1e-6\r\n")
     assert load_recipe(str(tmp_path / "r.yml")) == load_recipe("sql/smoke", ["optimizer.lr=0.000001"])
@@ -70,6 +76,10 @@ def test_yaml_saved_on_windows_reads_like_json(tmp_path):
         ("pool=${HARNESS_S_NOT_SET}", "pool.path needs the environment variable HARNESS_S_NOT_SET"),
         ("environment=chess", "unknown environment 'chess'"),
         ("router.mode=no.such:Router", "cannot load the router"),
+        ("router.mode=json:JSONDecoder", "is no router: it lacks advise"),
+        ("environment=.relative:Name", "cannot load the environment"),
+        ("tasks.train=~nobody-at-all/tasks.jsonl", "cannot read"),
+        ("kl=0.1", "kl: "),
         ("engine.options.devise=cpu", "unknown key 'devise'"),
         ("schedule.batch_size=9", "there are 8 training tasks"),
         ("pool.members=[count, sum]", "too small: a rescue takes 8 .* it has 2"),

@@ -61,7 +61,7 @@ class ScriptedEngine:
     """
 
     def __init__(self, control, token=None):
-        self._control, self._tokenizer = Path(control), None
+        self._control, self._token, self._tokenizer = Path(control), token, None
 
     async def generate(self, request):
         self._tokenizer = self._tokenizer or Tokenizer.from_file(str(request.weights.path / "tokenizer.json"))
@@ -82,11 +82,13 @@ class ScriptedEngine:
 
     async def _misbehave(self, request, prompt):
         if (self._control / "down").exists():
-            raise ConnectionError("the engine is down")
+            raise ConnectionError(f"the engine is down for {self._token}")
         if (self._control / "broken").exists() and (self._control / "broken").read_text() in prompt:
             raise ConnectionError("the engine chokes on this task")
         if self._take("crash"):
             os._exit(9)
+        if self._take("block"):
+            re.match("(a+)+b", "a" * 99)  # holds the interpreter itself
         if self._take("hang"):
             await anyio.sleep_forever()
         gate = self._control / "hold"

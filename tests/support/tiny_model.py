@@ -2,9 +2,11 @@
 
 # Like Qwen's, this template shows tools and drops the thinking of earlier turns.
 TEMPLATE = (
-    "{% if tools %}<|im_start|>system\nCall tools in <tool_call></tool_call>: {{ tools | tojson }}<|im_end|>\n{% endif %}"
+    "{% if tools %}<|im_start|>system\nCall tools in <tool_call></tool_call>: "
+    "{{ tools | tojson }}<|im_end|>\n{% endif %}"
     "{% for message in messages %}<|im_start|>{{ message.role }}\n"
-    "{{ message.content.split('</think>')[-1] if message.role == 'assistant' else message.content }}<|im_end|>\n"
+    "{{ message.content.split('</think>')[-1] if message.role == 'assistant' else message.content }}"
+    "<|im_end|>\n"
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 

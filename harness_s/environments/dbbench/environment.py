@@ -40,7 +40,7 @@ class DBBenchEnvironment:
     def read_task(self, record: dict[str, Any], task_id: str) -> Task:
         parsed = Record.model_validate(record)
         parsed.build_database()  # tables that cannot be created are refused now, not in a rollout
-        return Task(id=task_id, instruction=parsed.description, data=parsed.model_dump(exclude_none=True))
+        return Task(id=task_id, instruction=parsed.description, data=parsed.model_dump(exclude_defaults=True))
 
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator["DBBenchEpisode"]:

@@ -1,13 +1,11 @@
 """The `sql` environment: the first query that runs is the answer, and an error earns another turn."""
 
 import re
+import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Any
-
-import sqlglot
-from sqlglot.errors import SqlglotError
 
 from harness_s.environments.protocol import Grade, Task, Tool
 from harness_s.environments.sql.generator import generate_records
@@ -16,18 +14,20 @@ from harness_s.environments.sqlite_sandbox import Cell, execute
 from harness_s.events.trajectory import Call, Observation
 
 Rows = Sequence[Sequence[Cell]]
-_MOST_LINTED_CHARS = 2000
 _MOST_SHOWN_CHARS = 2000
 
 
 def lint(query: str) -> str | None:
-    if len(query) > _MOST_LINTED_CHARS:
-        return "The query is too long to check."
-    try:
-        sqlglot.parse_one(query, dialect="sqlite")
-    except (SqlglotError, RecursionError) as error:
-        return "Syntax error: " + str(error).partition("\n")[0]
-    return None if re.match(r"\s*(SELECT|WITH)\b", query, re.IGNORECASE) else "Only SELECT is allowed."
+    if not re.match(r"\s*(SELECT|WITH)\b", query, re.IGNORECASE):
+        return "Only SELECT is allowed."
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.set_authorizer(lambda *_: sqlite3.SQLITE_DENY)  # asked after parsing, before any work
+        try:
+            connection.execute(query)
+        except (sqlite3.Error, ValueError) as error:
+            if str(error) != "not authorized":
+                return f"Error: {error}"[:_MOST_SHOWN_CHARS]
+    return None
 
 
 RUN_SQL = Tool(
@@ -86,14 +86,14 @@ class SqlEnvironment:
     def read_task(self, record: dict[str, Any], task_id: str) -> Task:
         parsed = Record.model_validate(record)
         parsed.check()
-        return Task(id=task_id, instruction=parsed.question, data=parsed.model_dump(mode="json"))
+        return Task(id=task_id, instruction=parsed.question, data=parsed.model_dump(exclude_defaults=True))
 
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator[SqlEpisode]:
         yield SqlEpisode(Record.model_validate(task.data))
 
     def reference(self, task: Task) -> Sequence[Call]:
-        query = task.data["sql"]
+        query = task.data.get("sql")
         return [Call(tool=RUN_SQL.name, arguments={"query": query})] if query else []
 
     def generate(self, split: str, count: int, seed: int) -> list[dict[str, Any]]:

@@ -2,12 +2,13 @@
 
 import re
 import sqlite3
+import time
 from contextlib import closing
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from harness_s.environments.sqlite_sandbox import build_database, quote
+from harness_s.environments.sqlite_sandbox import CPU_SECONDS, RESULT_ROWS, build_database, quote
 
 Cell = str | int | float | None
 
@@ -52,15 +53,21 @@ class Record(BaseModel):
         return build_database((table.name, table.declarations(), table.rows) for table in self.tables)
 
     def check(self) -> None:
-        """Raise ValueError unless the tables build and the reference query compiles against them."""
+        """Raise ValueError unless the tables build and the reference query reads rows from them."""
         if not self.sql and self.answer is None:
             raise ValueError("give the reference query as 'sql', or its rows as 'answer'")
         with closing(sqlite3.connect(":memory:")) as connection:
             connection.deserialize(self.database())
+            connection.execute("PRAGMA query_only = ON")
+            connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+            deadline = time.process_time() + CPU_SECONDS
+            connection.set_progress_handler(lambda: time.process_time() > deadline, 1000)
             try:
-                connection.execute(f"EXPLAIN {self.sql or 'SELECT 1'}")
+                cursor = connection.execute(self.sql or "SELECT 1")
+                if not cursor.description or len(cursor.fetchmany(RESULT_ROWS + 1)) > RESULT_ROWS:
+                    raise ValueError(f"its 'sql' must be a query of at most {RESULT_ROWS} rows")
             except sqlite3.Error as error:
-                raise ValueError(f"its 'sql' does not compile: {error}") from error
+                raise ValueError(f"its 'sql' fails: {error}") from error
 
 
 def _as_written(name: str) -> str:

@@ -23,8 +23,10 @@ def calibrate(state: Training) -> list[Decision]:
         for task_id in task_ids
         for job in requests.rollouts(created, "validation", state.latest, task_id, [harness_id])
     ]
-    if first := state.jobs.unrequested(wanted) or state.jobs.pause(created.recipe.failures.max_null_share):
-        return first
+    if not state.jobs.settled(wanted):
+        return state.jobs.unrequested(wanted)
+    if pause := state.jobs.pause(state.recipe.failures.max_null_share):
+        return pause
 
     solved: dict[str, list[str]] = {harness_id: [] for harness_id in harness_ids}
     unknown: dict[str, list[str]] = {harness_id: [] for harness_id in harness_ids}

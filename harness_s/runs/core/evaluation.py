@@ -11,9 +11,10 @@ def evaluate(state: Evaluating) -> list[Decision]:
     if state.jobs.open:
         return []
     created, jobs = state.created, state.jobs
-    pause = jobs.pause(created.recipe.failures.max_null_share)
+    if pause := jobs.pause(state.recipe.failures.max_null_share):
+        return pause
     if created.calibration and not state.chosen:
-        return pause or _choose_harnesses(state, created.calibration)
+        return _choose_harnesses(state, created.calibration)
 
     policy, attempts = Checkpoint(created.step, created.weights_digest), created.recipe.evaluation.attempts
     groups = [
@@ -27,8 +28,8 @@ def evaluate(state: Evaluating) -> list[Decision]:
         )
         for task_id in created.task_ids
     ]
-    if first := jobs.unrequested(job for group in groups for job in group) or pause:
-        return first
+    if unrequested := jobs.unrequested(job for group in groups for job in group):
+        return unrequested
 
     results = [jobs.results(group, events.RolloutCompleted) for group in groups]
     successes = [sum(rollout.success for rollout in group) for group in results]

@@ -14,7 +14,8 @@ def evolve(state: State | None, event: events.Event) -> State:
         return _begin(event)
     match event:
         case events.RunStarted():
-            return replace(state, paused=None, jobs=state.jobs.without_failures()) if state.paused else state
+            jobs = state.jobs.without_failures() if state.paused else state.jobs
+            return replace(state, recipe=event.recipe, jobs=jobs, paused=None)
         case events.RunPaused():
             return replace(state, paused=event.cause)
         case events.JobRequest():
@@ -32,9 +33,9 @@ def _begin(event: events.Event) -> State:
             f"this run uses decision rules version {event.rules_version}, which needs a newer Harness-S"
         )
     if isinstance(event, events.EvaluationCreated):
-        return Evaluating(event)
+        return Evaluating(event, event.recipe)
     initial = Checkpoint(0, event.model.weights_digest)
-    return Training(event, steps=event.recipe.schedule.steps, latest=initial, best=initial)
+    return Training(event, event.recipe, steps=event.recipe.schedule.steps, latest=initial, best=initial)
 
 
 def _train(state: Training, event: events.Event) -> Training:

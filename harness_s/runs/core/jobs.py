@@ -12,7 +12,7 @@ Result = TypeVar("Result", bound=Outcome)
 
 
 def slot_of(job_id: str) -> str:
-    """A job's identity. After a pause its failed jobs are asked for again, in the same slot under a new id."""
+    """A job's identity. After a pause, a failed job is asked for again in its slot under a new id."""
     return re.sub(r"^retry\d+/", "", job_id)
 
 

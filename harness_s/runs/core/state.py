@@ -10,6 +10,7 @@ from harness_s.events.types import (
     RescueDecided,
     RunCreated,
 )
+from harness_s.recipes.schema import Recipe
 from harness_s.runs.core.jobs import Jobs
 
 # A run keeps the rules it began with. A change to what `decide` derives needs a new version.
@@ -25,6 +26,7 @@ class Checkpoint:
 @dataclass(frozen=True)
 class Training:
     created: RunCreated
+    recipe: Recipe  # as of the latest start, for the few settings that may change
     steps: int
     latest: Checkpoint  # its step is also the policy's version
     best: Checkpoint
@@ -46,6 +48,7 @@ class Training:
 @dataclass(frozen=True)
 class Evaluating:
     created: EvaluationCreated
+    recipe: Recipe
     chosen: Mapping[str, str] = field(default_factory=dict)  # rank1's harness, by task
     result: EvaluationCompleted | None = None
     jobs: Jobs = field(default_factory=Jobs)

@@ -13,7 +13,7 @@ from harness_s.values import digest_of
 
 
 def take_step(state: Training) -> list[Decision]:
-    recipe, step = state.created.recipe, state.latest.step + 1
+    recipe, step = state.recipe, state.latest.step + 1
     if not state.batch:
         return [events.StepStarted(step=step, task_ids=draw_tasks(state.created, step))]
 
