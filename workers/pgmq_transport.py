@@ -25,8 +25,12 @@ class _Client(PGMQueue):  # type: ignore[no-untyped-call]
 
 
 class Channel(pgmq.Channel):
+    """`install` has made the queues and their triggers. Workers that did so together could deadlock."""
+
     def _new_queue(self, queue: str, **_: Any) -> None:
-        # `install` has made it. Workers that start together would deadlock making it again.
+        pass
+
+    def _maybe_enable_notify(self, queue: str, queue_name: str | None = None) -> None:
         self.connection._register_notify_queue(self._queue_name(queue))
 
 
