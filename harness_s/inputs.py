@@ -53,6 +53,8 @@ def read_mapping(path: Path) -> dict[str, Any]:
 def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
     """Each record with its line number. Only a newline ends a line: U+2028 is legal inside a record."""
     for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if line.strip() in ("[", "{"):
+            raise UserError(f"{path}, line {number}: expected JSON Lines, with each record whole on one line")
         if line.strip():
             yield number, parse_json(line, path, number)
 

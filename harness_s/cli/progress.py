@@ -16,6 +16,7 @@ from harness_s.store.leases import Leases
 from harness_s.terminal import printable
 
 _PATIENCE_SECONDS = 10
+_BEGAN = time.monotonic()
 
 
 def activity(state: State) -> str:
@@ -45,8 +46,7 @@ class Progress:
         )
         self._task = self._bar.add_task("starting")
         self._warned_of_window = False
-        self._began = time.monotonic()
-        self._check_workers_at = self._began + _PATIENCE_SECONDS if expects_other_workers else None
+        self._check_workers_at = time.monotonic() + _PATIENCE_SECONDS if expects_other_workers else None
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -83,7 +83,7 @@ class Progress:
         self._previous = state
 
     def _say(self, line: str) -> None:
-        minutes, seconds = divmod(round(time.monotonic() - self._began), 60)
+        minutes, seconds = divmod(round(time.monotonic() - _BEGAN), 60)
         self._console.print(Text.assemble((f"{minutes:3}:{seconds:02} ", "dim"), printable(line)))
 
 

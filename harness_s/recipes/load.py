@@ -12,6 +12,7 @@ from typing import Any
 from harness_s.errors import UserError
 from harness_s.inputs import parse_yaml, read_mapping, suggest, validate
 from harness_s.recipes.schema import SPLITS, Recipe
+from harness_s.values import Value
 
 Keys = dict[tuple[str, ...], Any]
 
@@ -19,6 +20,7 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 _SHORTHANDS: Keys = {("pool",): "path", ("engine",): "name"}
 _SHORTHANDS |= {("tasks", split): "file" for split in SPLITS}
+_SECTIONS = {(name,) for name, field in Recipe.model_fields.items() if isinstance(field.default, Value)}
 _PATHS = {("pool", "path"), *(("tasks", split, "file") for split in SPLITS)}
 _MODEL = ("policy", "hf_checkpoint")
 # These go to plugins as they are, and their ${VAR}s are filled in only there, so no secret is logged.
@@ -107,6 +109,8 @@ def _assignment(typed: str) -> Keys:
 
 
 def _flatten(key: tuple[str, ...], value: Any) -> Keys:
+    if value is None and key in _SECTIONS:  # a YAML heading with its keys commented out
+        return {}
     if isinstance(value, dict) and (value or not _is_option(key)):
         return {k: v for name, each in value.items() for k, v in _flatten((*key, str(name)), each).items()}
     if isinstance(value, str) and key in _SHORTHANDS:

@@ -5,9 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-import psycopg
-from sqlalchemy.exc import OperationalError
-
 from harness_s.errors import RunError
 from harness_s.events.types import (
     CalibrationCompleted,
@@ -23,6 +20,7 @@ from harness_s.runs.core.decide import decide
 from harness_s.runs.core.state import State, Training
 from harness_s.runs.retention import tidy
 from harness_s.runs.stream import Observer, Stream
+from harness_s.store.database import OUTAGES, first_line
 from harness_s.store.leases import Leases
 from harness_s.store.log import Superseded
 
@@ -64,11 +62,10 @@ class Coordinator:
                         last_contact = time.monotonic()
                         wait(TICK_SECONDS)
                 break
-            except (OperationalError, psycopg.OperationalError) as error:
-                reason = str(getattr(error, "orig", error)).partition("\n")[0]
+            except OUTAGES as error:
                 if time.monotonic() - last_contact > OUTAGE_SECONDS:
-                    raise RunError(f"lost the store: {reason}") from error
-                logger.warning("waiting for the store: %s", reason)
+                    raise
+                logger.warning("waiting for the store: %s", first_line(error))
                 time.sleep(2)
         if cause := self._stream.state.paused:
             raise RunError(

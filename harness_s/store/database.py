@@ -13,6 +13,11 @@ from harness_s.errors import UserError
 
 SCHEMA_REVISION = "0001"
 _SETUP_LOCK = 0x4853_0001
+OUTAGES = (OperationalError, psycopg.OperationalError)
+
+
+def first_line(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).partition("\n")[0]
 
 
 class Database:
@@ -72,7 +77,7 @@ class Database:
         try:
             [(exists,)] = self.run("SELECT to_regclass('harness_s.alembic_version') IS NOT NULL")
         except OperationalError as error:
-            raise UserError(f"cannot reach the store: {str(error.orig).splitlines()[0]}") from error
+            raise UserError(f"cannot reach the store: {first_line(error)}") from error
         except ProgrammingError as error:  # libpq's own message would quote the password
             raise UserError(
                 "the store's URL is not valid, or its user may not read the harness_s schema"

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from harness_s.errors import UserError
+from harness_s.errors import RunError, UserError
 from harness_s.inputs import read_mapping, validate
-from harness_s.store.database import Database
+from harness_s.store.database import OUTAGES, Database, first_line
 from harness_s.store.embedded import embedded_postgres
 from harness_s.store.log import Log
 from harness_s.values import Value, to_bytes
@@ -84,7 +84,10 @@ def open_log(run_dir: Path | None) -> Iterator[Log]:
             url = stack.enter_context(embedded_postgres(run_dir / "store"))
         database = stack.enter_context(closing(Database(url)))
         database.migrate()
-        yield Log(database)
+        try:
+            yield Log(database)
+        except OUTAGES as error:
+            raise RunError(f"lost the store: {first_line(error)}") from error
 
 
 @contextmanager

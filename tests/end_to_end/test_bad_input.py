@@ -96,3 +96,17 @@ def test_check_tasks_counts_records_from_zero(tmp_path):
     )
     result = harness_s("check-tasks", "--environment", "sql", tmp_path / "tasks.jsonl", "--json", status=1)
     assert json.loads(result.stdout) == {"total": 3, "passed": 2, "failed": [1]}
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "message"),
+    [
+        ({"HARNESS_S_BROKER_URL": "no-such-scheme://broker"}, [], "cannot use the broker"),
+        ({"HARNESS_S_DATABASE_URL": "mysql://store"}, [], "must start with postgresql://"),
+        ({}, ["trainer.device=cuda:99"], "trainer.device is cuda:99"),
+    ],
+)
+def test_a_setting_that_this_machine_cannot_meet_is_refused_before_any_job(
+    new_run, cluster, env, settings, message
+):
+    assert message in refusal(new_run(cluster | env, *settings), "--worker")

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from harness_s.training.checkpoints import weights_digest
 from tests.support.commands import ROOT, Run, background, harness_s, wait_until
+from tests.support.docs import examples
 from tests.support.scripted import sampled_seeds
 
 
@@ -190,3 +191,9 @@ def test_a_name_in_a_shared_store_is_taken_once(unbroken, tmp_path):
     harness_s("prepare", *twin.arguments, "--run", "twin", env=twin.env)
     assert twin.json("status")["run"] == "twin"
     assert "set HARNESS_S_DATABASE_URL" in harness_s("status", "--run-dir", twin.dir, status=2).stderr
+
+
+def test_the_manual_s_queries_run(unbroken):
+    best, evidence = map(unbroken.sql, examples("audit.md", "sql"))
+    assert best[0]["harness_id"] == "wise"
+    assert all(evidence[0].values())

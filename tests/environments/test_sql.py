@@ -149,6 +149,7 @@ def test_a_task_file_as_people_save_it_reads_like_a_clean_one(tmp_path):
     ("line", "message"),
     [
         ('{"question": ', "not valid JSON"),
+        ("[", "expected JSON Lines"),
         ("[1]", "must be a JSON object"),
         (json.dumps({"tables": [PETS], "sql": "SELECT 1"}), "'question' is missing"),
         (json.dumps(RECORD | {"sql": None}), "give the reference query"),
@@ -158,7 +159,7 @@ def test_a_task_file_as_people_save_it_reads_like_a_clean_one(tmp_path):
         (json.dumps(RECORD | {"sql": "DELETE FROM `my pets`"}), "its 'sql' fails"),
         (json.dumps(RECORD | {"id": "a\nb"}), "'id' must be"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_record_is_named_with_its_line(tmp_path, line, message):
     (tmp_path / "tasks.jsonl").write_text(f"{json.dumps(RECORD)}\n\n{line}\n")

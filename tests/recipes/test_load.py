@@ -53,7 +53,7 @@ def test_an_override_changes_one_key_and_a_file_replaces_generated_tasks():
 
 
 def test_an_empty_section_changes_nothing_and_the_reference_s_own_keys_are_reported(caplog):
-    recipe = load_recipe("sql/smoke", ["sampling={}", "kl=0", "runtime.node_root=${NOT_SET}"])
+    recipe = load_recipe("sql/smoke", ["sampling={}", "schedule=", "kl=0", "runtime.node_root=${NOT_SET}"])
     assert recipe == load_recipe("sql/smoke")
     assert "runtime.node_root is not used" in caplog.text
 
