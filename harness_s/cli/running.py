@@ -19,7 +19,7 @@ def prepare(
     run: RunName = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Check a recipe, fetch its model, and freeze it all in a new run's log."""
+    """Check a recipe and freeze it in a new run's log."""
     from harness_s.cli.results import plan
     from harness_s.runs.prepare import prepare
 
@@ -41,7 +41,7 @@ def train(
     ] = False,
     own_worker: OwnWorker = None,
 ) -> None:
-    """Train. After any interruption, the same command carries on."""
+    """Train, or carry on after any interruption."""
     from harness_s.cli import results
     from harness_s.cli.session import Session
     from harness_s.runs.prepare import prepare
@@ -96,7 +96,7 @@ def worker(
     concurrency: Annotated[int, Option(min=1, help="The most jobs in flight.")] = 64,
     exit_with_parent: Annotated[bool, Option(hidden=True)] = False,
 ) -> None:
-    """Take jobs from the store and broker named in the environment, or from those of --run-dir."""
+    """Take jobs. The store is that of --run-dir, or the one in HARNESS_S_DATABASE_URL."""
     from harness_s.events.types import QUEUES
     from harness_s.store.location import open_log, read_marker
     from harness_s.workers import local
