@@ -63,18 +63,16 @@ class Runner:
             self._log.settle(stream_id, outcome, blobs)
         except Exception as error:
             logger.exception("try %d of %s failed", lease.attempt, job_id)
-            reason = plugins.without_secrets(run.recipe, f"{type(error).__name__}: {error}")[
-                :_MOST_ERROR_CHARS
-            ]
+            reason = plugins.without_secrets(run.recipe, f"{type(error).__name__}: {error}")
             if lease.attempt == tries:
                 self._give_up(lease, reason, tries)
             else:
                 self._leases.release(lease, retry_in=2 ** (lease.attempt - 1))
 
     def _give_up(self, lease: Lease, reason: str, tries: int) -> None:
-        self._log.settle(
-            lease.stream_id, events.JobFailed(job_id=lease.request.job_id, error=reason, attempts=tries)
-        )
+        error = reason[:_MOST_ERROR_CHARS]
+        failure = events.JobFailed(job_id=lease.request.job_id, error=error, attempts=tries)
+        self._log.settle(lease.stream_id, failure)
 
     def _ready(self, run: RunContext, job: events.JobRequest) -> Work:
         match job:
@@ -104,9 +102,8 @@ class Runner:
                 engine.release()
 
         async def work() -> Done:
-            with anyio.CancelScope(
-                shield=True
-            ):  # a thread cannot be cancelled; the heartbeat ends a stuck one
+            # A thread cannot be cancelled, so the heartbeat ends the worker if this one is stuck.
+            with anyio.CancelScope(shield=True):
                 outcome = await asyncio.wrap_future(self._training.submit(trainer.update, run, job))
             return outcome, []
 

@@ -134,6 +134,7 @@ def _resolved(key: tuple[str, ...], value: Any, folder: Path) -> Any:
     filled = expand(value, ".".join(key))
     if not isinstance(filled, str) or not (key in _PATHS or key == _MODEL):
         return filled
-    path = (Path() if value.startswith("${") else folder) / os.path.expanduser(filled)  # noqa: PTH111, as Path's raises
+    expanded = os.path.expanduser(filled)  # noqa: PTH111 (pathlib's raises for an unknown user)
+    path = (Path() if value.startswith("${") else folder) / expanded
     is_hub_name = key == _MODEL and not path.is_dir() and not filled.startswith((".", "/", "~"))
     return filled if is_hub_name else str(path.resolve())

@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5
 OUTAGE_SECONDS = 60
+_CHANGES_CHECKPOINTS = (UpdateCompleted, CalibrationCompleted, CheckpointsPruned, RunFinished)
 
 
 class Broker(Protocol):
@@ -77,10 +78,10 @@ class Coordinator:
         stream, steps = self._stream, self._start.recipe.schedule.steps
         self._epoch = self._log.take_over(stream.id, stream.run_id)
         stream.catch_up()
-        grows = isinstance(stream.state, Training) and steps > stream.state.steps
-        self._log.append(
-            stream.id, self._epoch, [self._start, *([RunExtended(steps=steps)] if grows else [])]
-        )
+        opening: list[Event] = [self._start]
+        if isinstance(stream.state, Training) and steps > stream.state.steps:
+            opening.append(RunExtended(steps=steps))
+        self._log.append(stream.id, self._epoch, opening)
         self._leases.rebuild(stream.id)
 
     def _advance(self) -> bool:
@@ -102,7 +103,5 @@ class Coordinator:
         return True
 
     def _observe(self, event: Event, state: State) -> None:
-        self._tidy_due |= isinstance(
-            event, UpdateCompleted | CalibrationCompleted | CheckpointsPruned | RunFinished
-        )
+        self._tidy_due |= isinstance(event, _CHANGES_CHECKPOINTS)
         self._observer(event, state)
