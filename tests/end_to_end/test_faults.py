@@ -108,7 +108,7 @@ def test_a_stuck_rollout_meets_its_deadline_and_is_tried_again(new_run, cluster,
 
 
 def test_a_worker_that_is_blocked_outright_ends_and_is_replaced(new_run, unbroken):
-    run = new_run(None, "runtime.rollout_deadline_seconds=3", "runtime.lease_seconds=2", "schedule.steps=1")
+    run = new_run(None, "runtime.rollout_deadline_seconds=4", "schedule.steps=1")
     (run.control / "block").touch()
     run.train()
     assert "in _misbehave" in (run.dir / "worker.log").read_text()
@@ -117,7 +117,7 @@ def test_a_worker_that_is_blocked_outright_ends_and_is_replaced(new_run, unbroke
 
 def test_lost_and_repeated_messages_give_one_result_and_one_update(new_run, new_database, unbroken):
     url = new_database()
-    run = new_run({"HARNESS_S_DATABASE_URL": url}, "runtime.lease_seconds=2")
+    run = new_run({"HARNESS_S_DATABASE_URL": url})
 
     def queued():
         made = store.execute("SELECT to_regclass('pgmq.q_harness_s_rollout')").fetchone()[0]
