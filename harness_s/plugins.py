@@ -22,7 +22,10 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
         "sql": "harness_s.environments.sql.environment:SqlEnvironment",
         "dbbench": "harness_s.environments.dbbench.environment:DBBenchEnvironment",
     },
-    "engine": {"local": "harness_s.engines.local:LocalEngine"},
+    "engine": {
+        "local": "harness_s.engines.local:LocalEngine",
+        "sglang": "harness_s.engines.sglang.engine:SglangEngine",
+    },
     "router": {"rules": "harness_s.routing.rules:RulesRouter"},
 }
 _MEMBERS: dict[Kind, tuple[str, ...]] = {

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from itertools import count
 
-from harness_s.engines.protocol import Engine, Generation, Request
+from harness_s.engines.protocol import Engine, Generation, KeepsEpisodes, Request
 from harness_s.events import types as events
 from harness_s.events.trajectory import Transcript, decode_segments, encode_segments
 from harness_s.harness.agent import Agent
@@ -17,10 +19,10 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
     rules, harness, task = run.rules, run.harness(job.harness_blob), run.tasks[job.task_id]
     weights, calls = run.weights(job.weights_digest), count()
 
-    async def policy(context: Sequence[int], max_tokens: int) -> Generation:
+    async def policy(sampler: Engine, context: Sequence[int], max_tokens: int) -> Generation:
         seed = derive_seed(job.seed, next(calls))
         request = Request(weights, tuple(context), max_tokens, job.temperature, seed, rules.chat.stop_ids)
-        generation = await engine.generate(request)
+        generation = await sampler.generate(request)
         if generation.weights_digest != weights.digest:
             raise RuntimeError(
                 f"the engine served weights {generation.weights_digest[:12]}, not {weights.digest[:12]}"
@@ -30,8 +32,9 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
         return generation
 
     async def work() -> Done:
-        async with run.environment.open(task) as episode:
-            attempt = await Agent(rules, harness, episode, policy).run()
+        turn = engine.episode(weights) if isinstance(engine, KeepsEpisodes) else nullcontext(engine)
+        async with turn as sampler, run.environment.open(task) as episode:
+            attempt = await Agent(rules, harness, episode, partial(policy, sampler)).run()
             grade = await episode.grade()
         tokens, transcript = encode_segments(attempt.segments), to_bytes(attempt.transcript)
         outcome = events.RolloutCompleted(

@@ -10,14 +10,14 @@ from harness_s.engines.chat import Chat
 from harness_s.engines.protocol import Weights
 from harness_s.environments.protocol import Environment, Task
 from harness_s.environments.tasks import Splits, decode_splits
-from harness_s.events.types import Outcome, RunCreated, RunStarted
+from harness_s.events.types import Outcome, RunCreated, RunStarted, UpdateCompleted
 from harness_s.harness.agent import Rules
 from harness_s.harness.spec import Harness
 from harness_s.routing.protocol import Router
 from harness_s.runs.frozen import read_harness
 from harness_s.runs.retention import weights_path
 from harness_s.store.log import Log
-from harness_s.training.checkpoints import weights_digest
+from harness_s.training.checkpoints import Checkpoints, weights_digest
 
 Done = tuple[Outcome, list[bytes]]  # with the blobs that it names
 # A job is made ready in a thread, where it may block, and then runs on the event loop.
@@ -66,6 +66,10 @@ class RunContext:
             max_actions=sampling.max_actions,
         )
 
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(Path(self.start.run_dir))
+
     def plugin(self, kind: plugins.Kind) -> Any:
         return plugins.build(kind, *plugins.chosen(self.recipe)[kind])
 
@@ -80,5 +84,9 @@ class RunContext:
             path = weights_path(self.created, self.start, digest)
             if weights_digest(path) != digest:
                 raise OSError(f"the weights in {path} are missing or damaged")
-            self._weights[digest] = Weights(digest, path)
+            starting = self.created.model.weights_digest
+            base = self.weights(starting) if self.recipe.trainer.lora and digest != starting else None
+            updates = self.log.events(self.run_id, UpdateCompleted)
+            probe = next((each.probe for each in updates if each.weights_digest == digest), None)
+            self._weights[digest] = Weights(digest, path, base, probe)
         return self._weights[digest]

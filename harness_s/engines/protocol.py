@@ -1,15 +1,21 @@
 """What an engine is. Any exception from one counts as an infrastructure failure."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, runtime_checkable
+
+from harness_s.events.types import Probe
+from harness_s.findings import Finding
 
 
 @dataclass(frozen=True)
 class Weights:
     digest: str
-    path: Path  # a folder that transformers loads
+    path: Path  # a folder that transformers loads or, with a `base`, a PEFT adapter's
+    base: "Weights | None" = None
+    probe: Probe | None = None  # the starting weights have none
 
 
 @dataclass(frozen=True)
@@ -39,3 +45,24 @@ class Engine(Protocol):
 class SharesMemory(Protocol):
     def release(self) -> None:
         """A trainer in this process is about to need memory. Free what can be loaded again."""
+
+
+@runtime_checkable
+class KeepsEpisodes(Protocol):
+    def episode(self, weights: Weights) -> AbstractAsyncContextManager[Engine]:
+        """Wait for a turn with these weights. All of one rollout's calls go to the engine that it gives."""
+
+
+@runtime_checkable
+class TakesTurns(Protocol):
+    def stepping_aside(self, gpus: Collection[int]) -> AbstractAsyncContextManager[bool]:
+        """Leave these GPUs to a trainer: let episodes end, free the memory, and admit none until the end.
+
+        It gives true if the engine will want any of them back, so that the trainer must vacate them too.
+        """
+
+
+@runtime_checkable
+class Diagnoses(Protocol):
+    async def diagnose(self) -> list[Finding]:
+        """For `harness-s doctor`. It changes and launches nothing."""

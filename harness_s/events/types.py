@@ -222,6 +222,13 @@ class Rebuilt(Value):
     reached_digest: str  # a new version if it is not the parent's: other threads, CPU or libraries
 
 
+class Probe(Value):
+    """What the trainer makes of a short text. A server that has loaded the same weights must agree."""
+
+    ids: tuple[int, ...]
+    logprobs: tuple[float, ...]  # at temperature 1, of each id after the first
+
+
 class UpdateCompleted(Outcome):
     type = "update.completed"
     step: int
@@ -230,6 +237,7 @@ class UpdateCompleted(Outcome):
     restart_point: str | None
     rebuilt: Rebuilt | None
     metrics: dict[str, float]
+    probe: Probe | None = None  # of the weights that it wrote
 
 
 class CheckpointsPruned(Decision):

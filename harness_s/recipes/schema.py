@@ -65,6 +65,7 @@ class Schedule(Value):
     batch_size: PositiveInt = 8
     # Step 0 is always calibrated. A step past `steps` takes effect if the run is extended.
     validation_steps: tuple[NonNegativeInt, ...] = (0, 10, 20, 30, 40)
+    max_staleness: NonNegativeInt = 0  # how many updates a step's sampling policy may lag behind
 
 
 class Optimizer(Value):
@@ -102,6 +103,7 @@ class Failures(Value):
 
 class Retention(Value):
     restart_every: PositiveInt = 5
+    url: str | None = None  # of a file system that fsspec opens, for hosts that share no folder
 
 
 class Engine(Value):
@@ -109,9 +111,30 @@ class Engine(Value):
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
+class Lora(Value):
+    rank: PositiveInt = 32
+    alpha: PositiveFloat = 32
+    target_modules: tuple[str, ...] = Field(
+        default=("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"), min_length=1
+    )
+
+
 class Trainer(Value):
     device: Device = "auto"
     micro_batch_tokens: PositiveInt = 4096
+    hosts: PositiveInt = 1
+    ranks: PositiveInt = 1  # on each host
+    zero_stage: Literal[0, 1, 2, 3] = 0
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    offload: Literal["none", "optimizer", "all"] = "none"
+    gradient_checkpointing: bool = False
+    lora: Lora | None = None
+
+    @model_validator(mode="after")
+    def _offloads_only_what_is_partitioned(self) -> Self:
+        if self.zero_stage < (needed := {"none": 0, "optimizer": 1, "all": 3}[self.offload]):
+            raise ValueError(f"offload '{self.offload}' needs a zero_stage of at least {needed}")
+        return self
 
 
 class Runtime(Value):

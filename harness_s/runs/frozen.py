@@ -8,7 +8,7 @@ from typing import Any
 from harness_s.environments.tasks import decode_splits, encode_splits
 from harness_s.events.types import RunCreated, StartingModel
 from harness_s.harness.spec import Harness
-from harness_s.recipes.schema import Recipe
+from harness_s.recipes.schema import Recipe, Trainer
 from harness_s.runs.core.state import RULES_VERSION, Training
 from harness_s.runs.inputs import Inputs
 from harness_s.store.log import Log
@@ -17,7 +17,7 @@ from harness_s.values import sha256, to_bytes
 # Free to change, or compared by what they name rather than by where it lies.
 _NOT_COMPARED: dict[str, Any] = {
     "runtime": True,
-    "trainer": True,
+    "trainer": set(Trainer.model_fields) - {"dtype", "lora"},
     "failures": True,
     "checkpoints": True,
     "engine": {"options"},

@@ -11,7 +11,7 @@ from sqlalchemy.exc import OperationalError, ProgrammingError
 
 from harness_s.errors import UserError
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0004"
 _SETUP_LOCK = 0x4853_0001
 OUTAGES = (OperationalError, psycopg.OperationalError)
 

@@ -1,0 +1,1 @@
+"""The `sglang` engine: token in, token out, over HTTP."""
