@@ -22,7 +22,7 @@ def saved(path, content):
 def test_a_key_left_out_takes_the_published_value(tmp_path):
     recipe = load_recipe(saved(tmp_path / "r.json", MINIMAL))
     assert (recipe.method, recipe.router.mode, recipe.router.neighbors) == ("harness_s", "rules", 5)
-    assert dict(recipe.schedule) == {"steps": 40, "batch_size": 8, "validation_steps": (0, 10, 20, 30, 40)}
+    assert list(dict(recipe.schedule).values()) == [40, 8, (0, 10, 20, 30, 40), 0]
     assert list(dict(recipe.sampling).values()) == [8, 1, 1, 65532, 8192, 32, 30]
     assert list(dict(recipe.optimizer).values()) == [1e-6, 0.9, 0.98, 0.1, 0.2, 0.28, None]
     assert (recipe.transfer.weight, recipe.evaluation.attempts, recipe.runtime.concurrency) == (0, 3, 32)
