@@ -70,6 +70,10 @@ class RunExtended(Event):
     steps: int
 
 
+class RunStopped(Event):
+    type = "run.stopped"
+
+
 # Rollouts.
 
 

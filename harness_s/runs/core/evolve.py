@@ -1,12 +1,14 @@
 """Folding the log: a state and an event give the next state."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from harness_s.errors import UserError
 from harness_s.events import types as events
 from harness_s.harness.spec import H0
-from harness_s.runs.core.jobs import Jobs
-from harness_s.runs.core.state import RULES_VERSION, Checkpoint, Evaluating, State, Training
+from harness_s.runs.core.jobs import Jobs, Phase
+from harness_s.runs.core.staleness import without_outdated
+from harness_s.runs.core.state import RULES_VERSION, Checkpoint, Draw, Evaluating, State, Training
 
 
 def evolve(state: State | None, event: events.Event) -> State:
@@ -15,7 +17,9 @@ def evolve(state: State | None, event: events.Event) -> State:
     match event:
         case events.RunStarted():
             jobs = state.jobs.without_failures() if state.paused else state.jobs
-            return replace(state, recipe=event.recipe, jobs=jobs, paused=None)
+            return replace(state, recipe=event.recipe, jobs=jobs, paused=None, stopped=False)
+        case events.RunStopped():
+            return replace(state, stopped=True)
         case events.RunPaused():
             return replace(state, paused=event.cause)
         case events.JobRequest():
@@ -41,27 +45,13 @@ def _begin(event: events.Event) -> State:
 def _train(state: Training, event: events.Event) -> Training:
     match event:
         case events.CalibrationCompleted():
-            state = replace(state, calibration=event, jobs=Jobs())
-            solved = len(event.solved[H0])
-            return (
-                replace(state, best=state.latest, best_solved=solved)
-                if solved >= state.best_solved
-                else state
-            )
+            return without_outdated(_calibrated(state, event))
         case events.StepStarted():
-            return replace(state, batch=event.task_ids)
+            return _with_draws(state, [*state.draws, Draw(event.step, event.task_ids)])
         case events.RescueDecided():
-            return replace(state, rescues={**state.rescues, event.task_id: event})
+            return _with_draws(state, [_with_rescue(draw, event) for draw in state.draws])
         case events.UpdateCompleted():
-            return replace(
-                state,
-                latest=Checkpoint(event.step, event.weights_digest),
-                stored_weights=_with_newest(state.stored_weights, event.weights_digest),
-                restart_points=_with_newest(state.restart_points, event.restart_point),
-                batch=(),
-                rescues={},
-                jobs=Jobs(),
-            )
+            return without_outdated(_updated(state, event))
         case events.CheckpointsPruned():
             return replace(
                 state,
@@ -71,10 +61,43 @@ def _train(state: Training, event: events.Event) -> Training:
                 ),
             )
         case events.RunFinished():
-            return replace(state, finished=True)
+            return replace(state, finished=True, earlier=())
         case events.RunExtended():
             return replace(state, steps=event.steps, finished=False)
     raise ValueError(f"{event.type} has no place in a training run")
+
+
+def _calibrated(state: Training, event: events.CalibrationCompleted) -> Training:
+    if (solved := len(event.solved[H0])) >= state.best_solved:
+        state = replace(state, best=Checkpoint(event.step, event.weights_digest), best_solved=solved)
+    return replace(
+        state,
+        calibration=event,
+        earlier_calibrations=tuple(filter(None, (*state.earlier_calibrations, state.calibration))),
+        jobs=state.jobs.without(Phase(event.step, calibration=True)),
+    )
+
+
+def _updated(state: Training, event: events.UpdateCompleted) -> Training:
+    return replace(
+        _with_draws(state, state.ahead),
+        latest=Checkpoint(event.step, event.weights_digest),
+        earlier=(*state.earlier, state.latest),
+        stored_weights=_with_newest(state.stored_weights, event.weights_digest),
+        restart_points=_with_newest(state.restart_points, event.restart_point),
+        jobs=state.jobs.without(Phase(event.step)),
+    )
+
+
+def _with_draws(state: Training, draws: Sequence[Draw]) -> Training:
+    batch, rescues = (draws[0].task_ids, draws[0].rescues) if draws else ((), {})
+    return replace(state, batch=batch, rescues=rescues, ahead=tuple(draws[1:]))
+
+
+def _with_rescue(draw: Draw, rescue: events.RescueDecided) -> Draw:
+    return (
+        replace(draw, rescues={**draw.rescues, rescue.task_id: rescue}) if draw.step == rescue.step else draw
+    )
 
 
 def _evaluate(state: Evaluating, event: events.Event) -> Evaluating:

@@ -1,10 +1,10 @@
-"""The jobs of the phase at hand: one calibration, one step or one evaluation."""
+"""The jobs of the phases under way. A phase is one calibration, one step or one evaluation."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from harness_s.events.types import Decision, JobFailed, JobRequest, Outcome, RolloutRequested, RunPaused
 
@@ -16,11 +16,22 @@ def slot_of(job_id: str) -> str:
     return re.sub(r"^retry\d+/", "", job_id)
 
 
+class Phase(NamedTuple):
+    step: int
+    calibration: bool = False
+
+
+def phase_of(job_id: str) -> Phase:
+    kind, step, *_ = re.sub(r"^(retry\d+/|transfer/)+", "", job_id).split("/", 2)
+    return Phase(int(step), calibration=kind == "validation")
+
+
 @dataclass(frozen=True)
 class Jobs:
     requests: Mapping[str, JobRequest] = field(default_factory=dict)  # by slot, as are the outcomes
     outcomes: Mapping[str, Outcome] = field(default_factory=dict)
     retries: int = 0
+    retried: frozenset[Phase] = frozenset()  # the phases that a pause has interrupted
 
     @property
     def open(self) -> int:
@@ -32,14 +43,16 @@ class Jobs:
     def with_outcome(self, outcome: Outcome) -> Self:
         return replace(self, outcomes={**self.outcomes, slot_of(outcome.job_id): outcome})
 
+    def of(self, phase: Phase) -> Self:
+        return self._only({slot for slot in self.requests if phase_of(slot) == phase}, self.retried & {phase})
+
+    def without(self, phase: Phase) -> Self:
+        return self._only({slot for slot in self.requests if phase_of(slot) != phase}, self.retried - {phase})
+
     def without_failures(self) -> Self:
-        failed = self._failures()
-        return replace(
-            self,
-            requests={slot: request for slot, request in self.requests.items() if slot not in failed},
-            outcomes={slot: outcome for slot, outcome in self.outcomes.items() if slot not in failed},
-            retries=self.retries + 1,
-        )
+        under_way = self.retried | set(map(phase_of, self.requests))
+        sound = self._only(self.requests.keys() - self._failures().keys(), under_way)
+        return replace(sound, retries=self.retries + 1)
 
     def unrequested(self, wanted: Iterable[JobRequest]) -> list[Decision]:
         prefix = f"retry{self.retries}/" if self.retries else ""
@@ -67,6 +80,15 @@ class Jobs:
             [(commonest, _)] = Counter(sorted(failure.error for failure in failed.values())).most_common(1)
             return [RunPaused(cause=f"{len(failed)} of {len(rollouts)} rollouts could not run: {commonest}")]
         return []
+
+    def _only(self, slots: Container[str], retried: frozenset[Phase]) -> Self:
+        return replace(
+            self,
+            requests={slot: request for slot, request in self.requests.items() if slot in slots},
+            outcomes={slot: outcome for slot, outcome in self.outcomes.items() if slot in slots},
+            retries=self.retries if retried else 0,
+            retried=retried,
+        )
 
     def _failures(self) -> dict[str, JobFailed]:
         return {slot: outcome for slot, outcome in self.outcomes.items() if isinstance(outcome, JobFailed)}

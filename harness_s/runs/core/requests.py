@@ -22,10 +22,12 @@ def rollouts(
     task_id: str,
     harness_ids: Sequence[str],
     label: str = "",
+    step: int | None = None,
 ) -> list[RolloutRequested]:
     """One attempt under each harness named. `label` tells apart groups that would share their ids."""
     recipe = created.recipe
-    step = policy.step + 1 if purpose in ("base", "rescue") else policy.step
+    if step is None:
+        step = policy.step + 1 if purpose in ("base", "rescue") else policy.step
     temperature = {"validation": 0.0, "test": recipe.evaluation.temperature}.get(
         purpose, recipe.sampling.temperature
     )

@@ -24,6 +24,15 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class Draw:
+    """A step that has started and is not yet trained."""
+
+    step: int
+    task_ids: tuple[str, ...]
+    rescues: Mapping[str, RescueDecided] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Training:
     created: RunCreated
     recipe: Recipe  # as of the latest start, for the few settings that may change
@@ -31,7 +40,7 @@ class Training:
     latest: Checkpoint  # its step is also the policy's version
     best: Checkpoint
     best_solved: int = 0
-    calibration: CalibrationCompleted | None = None
+    calibration: CalibrationCompleted | None = None  # the newest
     batch: tuple[str, ...] = ()  # the tasks of the step after `latest`, once it has started
     rescues: Mapping[str, RescueDecided] = field(default_factory=dict)
     stored_weights: tuple[str, ...] = ()  # written and not yet pruned, oldest first
@@ -39,6 +48,15 @@ class Training:
     jobs: Jobs = field(default_factory=Jobs)
     paused: str | None = None
     finished: bool = False
+    stopped: bool = False
+    # The rest stays empty without staleness.
+    ahead: tuple[Draw, ...] = ()  # the steps after that of `batch`
+    earlier: tuple[Checkpoint, ...] = ()  # older than `latest`, and still to be sampled from
+    earlier_calibrations: tuple[CalibrationCompleted, ...] = ()  # older, and still to be routed by
+
+    @property
+    def draws(self) -> tuple[Draw, ...]:
+        return (Draw(self.latest.step + 1, self.batch, self.rescues), *self.ahead) if self.batch else ()
 
     @property
     def updating(self) -> bool:
@@ -53,6 +71,7 @@ class Evaluating:
     result: EvaluationCompleted | None = None
     jobs: Jobs = field(default_factory=Jobs)
     paused: str | None = None
+    stopped: bool = False
 
     @property
     def finished(self) -> bool:
