@@ -58,7 +58,7 @@ class RunContext:
         sampling, model = self.recipe.sampling, self.created.model
         return Rules(
             tools=self.environment.tools,
-            chat=Chat(Path(self.start.model_path)),
+            chat=Chat(Path(self.start.model_path), self.recipe.policy.chat_template_kwargs),
             protocol=model.tool_protocol,
             context_window=model.context_window,
             max_tokens=sampling.max_tokens,

@@ -39,7 +39,7 @@ class StartingModel(Value):
     revision: str | None
     weights_digest: str
     files_digest: str  # of its configuration and tokenizer
-    tool_protocol: Literal["native", "text"]
+    tool_protocol: Literal["native", "native_xml", "text"]
     context_window: int
 
 

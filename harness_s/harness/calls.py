@@ -1,23 +1,20 @@
 """How tool calls are written and read: natively, or as plain text for small models."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol
 
 from harness_s.environments.protocol import Tool
 from harness_s.events.trajectory import Call
-from harness_s.values import to_bytes
+from harness_s.harness import call_syntax as syntax
+from harness_s.harness.call_syntax import BadCall as BadCall
 
-ProtocolName = Literal["native", "text"]
-
-
-class BadCall(Exception):
-    """The reply holds no usable call. The message goes back to the model."""
+ProtocolName = Literal["native", "native_xml", "text"]
 
 
 class CallProtocol(Protocol):
     result_role: Literal["user", "tool"]
+    after_thought: str  # between a worked example's thought and its call
 
     def schemas(self) -> list[dict[str, Any]] | None:
         """The tools, for the chat template to show."""
@@ -32,9 +29,10 @@ class CallProtocol(Protocol):
 
 
 class NativeCalls:
-    """JSON between <tool_call> tags, as the chat templates of Qwen and Hermes models ask for."""
+    """JSON between <tool_call> tags, as the chat templates of Qwen3 and Hermes models ask for."""
 
     result_role: Literal["user", "tool"] = "tool"
+    after_thought = "\n"
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self._tools = tools
@@ -60,20 +58,37 @@ class NativeCalls:
         return ""
 
     def write(self, call: Call) -> str:
-        return f"<tool_call>\n{_json({'name': call.tool, 'arguments': call.arguments})}\n</tool_call>"
+        body = syntax.write_json({"name": call.tool, "arguments": call.arguments})
+        return f"<tool_call>\n{body}\n</tool_call>"
 
     def read(self, reply: str) -> list[Call]:
-        blocks = [part.partition("</tool_call>") for part in _spoken(reply).split("<tool_call>")[1:]]
-        bodies = [_read_object(body) for body, closed, _ in blocks if closed]
-        if not bodies:
-            raise BadCall("No tool was called. Call one of the tools.")
+        bodies = [syntax.read_object(body) for body in syntax.call_bodies(reply, syntax.ANY_BODY)]
         return [checked(body.get("name"), body.get("arguments", {}), self._tools) for body in bodies]
+
+
+class XmlCalls(NativeCalls):
+    """<function=...> and <parameter=...> between <tool_call> tags, as Qwen3.5's chat template asks for."""
+
+    after_thought = "\n\n"
+
+    def write(self, call: Call) -> str:
+        return f"<tool_call>\n{syntax.write_function(call.tool, call.arguments)}\n</tool_call>"
+
+    def read(self, reply: str) -> list[Call]:
+        return [self._read_one(body) for body in syntax.call_bodies(reply, syntax.XML_BODY)]
+
+    def _read_one(self, body: str) -> Call:
+        call = checked(*syntax.read_function(body), self._tools)
+        schemas = next(tool.parameters for tool in self._tools if tool.name == call.tool)
+        arguments = {name: syntax.typed(text, schemas[name]) for name, text in call.arguments.items()}
+        return Call(tool=call.tool, arguments=arguments)
 
 
 class TextCalls:
     """One call a reply: its argument between the tool's marks, such as a ```sql fence."""
 
     result_role: Literal["user", "tool"] = "user"
+    after_thought = "\n"
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self._tools = {tool.name: tool for tool in tools}
@@ -87,19 +102,19 @@ class TextCalls:
     def write(self, call: Call) -> str:
         values = list(call.arguments.values())
         argument = values[0] if len(values) == 1 else call.arguments
-        return _marked(self._tools[call.tool], argument if isinstance(argument, str) else _json(argument))
+        body = argument if isinstance(argument, str) else syntax.write_json(argument)
+        return _marked(self._tools[call.tool], body)
 
     def read(self, reply: str) -> list[Call]:
-        found = [
-            (place, name) for name, tool in self._tools.items() if (place := _find(tool, _spoken(reply)))
-        ]
+        said = syntax.spoken(reply)
+        found = [(place, name) for name, tool in self._tools.items() if (place := _find(tool, said))]
         if not found:
             raise BadCall(
                 "No tool was called. Write:\n" + "\nor\n".join(map(self._form, self._tools.values()))
             )
         (_, body), name = min(found)
         parameters = self._tools[name].parameters
-        arguments = dict.fromkeys(parameters, body) if len(parameters) <= 1 else _read_object(body)
+        arguments = dict.fromkeys(parameters, body) if len(parameters) <= 1 else syntax.read_object(body)
         return [checked(name, arguments, list(self._tools.values()))]
 
     def _form(self, tool: Tool) -> str:
@@ -107,7 +122,9 @@ class TextCalls:
 
 
 def call_protocol(name: ProtocolName, tools: Sequence[Tool]) -> CallProtocol:
-    return NativeCalls(tools) if name == "native" else TextCalls(tools)
+    if name == "text":
+        return TextCalls(tools)
+    return XmlCalls(tools) if name == "native_xml" else NativeCalls(tools)
 
 
 def checked(name: object, arguments: object, tools: Sequence[Tool]) -> Call:
@@ -117,11 +134,6 @@ def checked(name: object, arguments: object, tools: Sequence[Tool]) -> Call:
     if not isinstance(arguments, dict) or arguments.keys() != tool.parameters.keys():
         raise BadCall(f"{tool.name} takes exactly these arguments: {', '.join(tool.parameters)}.")
     return Call(tool=tool.name, arguments=arguments)
-
-
-def _spoken(reply: str) -> str:
-    """A call drafted while thinking is not a call."""
-    return reply.rpartition("</think>")[2].partition("<think>")[0]
 
 
 def _marks(tool: Tool) -> tuple[str, str]:
@@ -141,28 +153,3 @@ def _find(tool: Tool, reply: str) -> tuple[int, str] | None:
         return None
     body, closed, _ = (reply[start.end() :] + "\n").partition(closes or "\n")
     return (start.start(), body.strip()) if closed else None
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-_MOST_BRACKETS_DEEP = 64
-
-
-def _read_object(text: str) -> dict[str, Any]:
-    try:
-        content = json.loads(text, strict=False)
-        to_bytes(content)  # refuses NaN and infinity, which the log could not hold
-    except (ValueError, RecursionError) as error:
-        raise BadCall(f"The call is not valid JSON: {error}") from error
-    if not isinstance(content, dict) or _deeper_than(content, _MOST_BRACKETS_DEEP):
-        raise BadCall("The call must be one JSON object, not nested too deeply.")
-    return content
-
-
-def _deeper_than(value: object, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    children = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_deeper_than(child, levels - 1) for child in children)

@@ -42,7 +42,8 @@ class Conversation:
     def add_reply(self, generation: Generation) -> str:
         self.segments[-1].add_reply(generation.ids, generation.logprobs)
         self._reply_ended = generation.stopped
-        text = self._chat.decode(generation.ids[:-1] if generation.stopped else generation.ids)
+        written = generation.ids[:-1] if generation.stopped else generation.ids
+        text = self._chat.opened_thought + self._chat.decode(written)
         reply = Message(role="assistant", content=text)
         self._turns.append([reply])
         self.messages.append(reply)

@@ -32,7 +32,8 @@ def _worked(example: Example, protocol: CallProtocol) -> list[Message]:
     messages = [Message(role="user", content=example.task.strip())]
     for step in example.steps:
         call = protocol.write(Call(tool=step.tool, arguments=step.arguments))
-        messages.append(Message(role="assistant", content=f"{step.thought}\n{call}".strip()))
+        reply = f"{step.thought}{protocol.after_thought}{call}"
+        messages.append(Message(role="assistant", content=reply.strip()))
         if step.result is not None:
             messages.append(Message(role=protocol.result_role, content=step.result.strip()))
     return messages

@@ -15,6 +15,7 @@ class Policy(Value):
     hf_checkpoint: str = Field(min_length=1)
     revision: str | None = None
     tool_protocol: Literal["auto", "native", "text"] = "auto"
+    chat_template_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 class TaskSource(Value):

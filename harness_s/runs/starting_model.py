@@ -1,15 +1,19 @@
 """Finding the starting model, checking that we can train it, and pinning it."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 from harness_s.errors import UserError
 from harness_s.events.types import RunCreated, StartingModel
+from harness_s.harness.calls import ProtocolName
 from harness_s.inputs import read_mapping, read_text
-from harness_s.recipes.schema import Recipe
+from harness_s.recipes.schema import Policy, Recipe
 from harness_s.training.checkpoints import tokenizer_files, weights_digest
 from harness_s.values import digest_of, sha256
 
 _NEEDED = ["*.json", "*.safetensors", "*.jinja", "*.model", "merges.txt"]
+_SET_BY_THE_LOOP = {"messages", "tools", "add_generation_prompt"}
 
 
 def find(recipe: Recipe, created: RunCreated | None = None) -> tuple[Path, StartingModel]:
@@ -44,6 +48,7 @@ def _locate(name: str, revision: str | None) -> Path:
 def _pin(recipe: Recipe, folder: Path) -> StartingModel:
     name = recipe.policy.hf_checkpoint
     config = read_mapping(folder / "config.json")
+    config = config.get("text_config") or config  # a vision tower is never run
     _check_attention(name, config)
     if not any(folder.glob("*.safetensors")):
         raise UserError(f"the model {name} has no safetensors weights")
@@ -52,30 +57,50 @@ def _pin(recipe: Recipe, folder: Path) -> StartingModel:
     except (ValueError, KeyError) as error:
         raise UserError(f"the weights of {name} are damaged") from error
     described = [folder / "config.json", *folder.glob("generation_config.json"), *tokenizer_files(folder)]
-    native = "<tool_call>" in _chat_template(name, folder)
-    if recipe.policy.tool_protocol == "native" and not native:
-        raise UserError(
-            f"the chat template of {name} has no <tool_call> format; set policy.tool_protocol to text"
-        )
+    template = _chat_template(name, folder)
+    _check_template_options(recipe.policy, template)
     window = recipe.sampling.context_window
     return StartingModel(
         name=name,
         revision=None if Path(name).is_absolute() else folder.name,
         weights_digest=digest,
         files_digest=digest_of([(file.name, sha256(file.read_bytes())) for file in described]),
-        tool_protocol="native" if native and recipe.policy.tool_protocol != "text" else "text",
+        tool_protocol=_tool_protocol(recipe.policy, template),
         context_window=min(window, config.get("max_position_embeddings", window)),
     )
 
 
-def _check_attention(name: str, config: dict[str, object]) -> None:
-    """Shared prefixes are computed once by masking, which is exact only for plain full attention."""
-    layers = config.get("layer_types")
-    windowed = config.get("sliding_window") and config.get("use_sliding_window", True)
-    mixed = isinstance(layers, list) and set(layers) != {"full_attention"}
-    if windowed or mixed or config.get("attn_logit_softcapping") or "text_config" in config:
+def _check_attention(name: str, config: dict[str, Any]) -> None:
+    """The pooled attention and the trainer's masks know neither windows nor soft-capping."""
+    unknown = set(config.get("layer_types") or ()) - {"full_attention", "linear_attention"}
+    if config.get("sliding_window") and config.get("use_sliding_window", True):
+        unknown.add("sliding_window")
+    unknown |= {key for key in ("attention_chunk_size", "attn_logit_softcapping") if config.get(key)}
+    if unknown:
         raise UserError(
-            f"the model {name} is not supported: it must be text-only, with full attention in every layer"
+            f"the model {name} is not supported, because it uses {', '.join(sorted(unknown))}: "
+            "every layer must have plain full attention or linear attention"
+        )
+
+
+def _tool_protocol(policy: Policy, template: str) -> ProtocolName:
+    if "<tool_call>" in template and policy.tool_protocol != "text":
+        return "native_xml" if "<function=" in template else "native"
+    if policy.tool_protocol == "native":
+        raise UserError(
+            f"the chat template of {policy.hf_checkpoint} has no <tool_call> format; "
+            "set policy.tool_protocol to text"
+        )
+    return "text"
+
+
+def _check_template_options(policy: Policy, template: str) -> None:
+    """A template ignores an option that it does not know, so a misspelt one would pass unseen."""
+    known = set(re.findall(r"\w+", template)) - _SET_BY_THE_LOOP
+    if unknown := sorted(policy.chat_template_kwargs.keys() - known):
+        raise UserError(
+            f"policy.chat_template_kwargs: the chat template of {policy.hf_checkpoint} "
+            f"has no option '{unknown[0]}'"
         )
 
 
