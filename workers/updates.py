@@ -2,28 +2,48 @@
 
 import logging
 import time
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness_s.events.trajectory import decode_segments
 from harness_s.events.types import Rebuilt, UpdateCompleted, UpdateRequested
-from harness_s.hardware import release_memory
+from harness_s.store.log import Log
+from harness_s.store.roster import Membership
 from harness_s.training.checkpoints import Checkpoints
-from harness_s.training.learner import Learner
 from harness_s.training.samples import Sample, TaskBatch, weigh
 from harness_s.workers.run_context import RunContext
 
+if TYPE_CHECKING:
+    from harness_s.training.learner import Learner
+
 logger = logging.getLogger(__name__)
+
+Room = Callable[[RunContext, Collection[int]], AbstractContextManager[bool]]
 
 
 class Trainer:
     """Not thread-safe: a worker gives it one thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, membership: Membership | None = None, room: Room | None = None) -> None:
+        self._membership, self._room = membership, room
+        self.resident_run: str | None = None
         self._learner: Learner | None = None
         self._holds: tuple[object, ...] | None = None  # what the learner's weights and optimiser stand for
 
+    def follow(self, log: Log, context: Callable[[str, str, int], RunContext]) -> None:
+        """Serve a leader that wants this host. No update calls for a second host yet."""
+
+    def close(self) -> None:
+        if self._learner:
+            self._learner.close()
+        self._learner = self.resident_run = None
+
     def update(self, run: RunContext, job: UpdateRequested) -> UpdateCompleted:
+        from harness_s.hardware import release_memory
+
         began, shelves = time.monotonic(), Checkpoints(Path(run.start.run_dir))
         samples = read_samples(run, job)
         digest, restart_point, rebuilt, metrics = job.parent_digest, None, None, {}
@@ -38,7 +58,7 @@ class Trainer:
                 digest = shelves.weights.put(self._learner.export)
             if job.save_restart_point or diverged:
                 restart_point = shelves.restart_points.put(self._learner.save)
-            self._holds = _identity(run, digest)
+            self._holds, self.resident_run = _identity(run, digest), run.run_id
             release_memory()
         for kind in ("policy", "transfer"):
             metrics[f"{kind}_tokens"] = sum(sum(each.segment.mask) for each in samples if each.kind == kind)
@@ -54,8 +74,11 @@ class Trainer:
 
     def _rebuild(
         self, run: RunContext, job: UpdateRequested, shelves: Checkpoints
-    ) -> tuple[Learner, Rebuilt | None]:
+    ) -> "tuple[Learner, Rebuilt | None]":
         """From the newest sound restart point, or else the starting weights, through the logged batches."""
+        from harness_s.hardware import release_memory
+        from harness_s.training.learner import Learner
+
         if self._learner:
             self._learner.close()
             self._learner = None
