@@ -2,10 +2,12 @@ PYTHON ?= python3
 RUN_DIR ?= runs/quickstart
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+SGLANG := build/sglang/.installed
+TOOLS := build/tools/.installed
 # The checkers see the package as the wheel lays it out, with workers/ and migrations/ inside it.
 TREE := build/as-installed
 
-.PHONY: install quickstart test lint
+.PHONY: install tools quickstart test test-sglang test-gpu lint
 
 install:
 	@rm -f $(INSTALLED)
@@ -17,11 +19,28 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[train,valkey,dev]'
 	@touch $@
 
+# The tests that need these programs skip without them.
+tools: $(TOOLS)
+
+$(TOOLS):
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge valkey-server docker-compose
+	@touch $@
+
+$(SGLANG): tests/sglang/install.sh tests/sglang/sgl_kernel.py
+	tests/sglang/install.sh $(@D)
+	@touch $@
+
 quickstart: $(INSTALLED)
 	$(BIN)/harness-s train --config sql/quickstart --run-dir "$(RUN_DIR)" --evaluate
 
 test: lint
 	$(BIN)/pytest
+
+test-sglang: $(INSTALLED) $(SGLANG)
+	$(BIN)/pytest tests/sglang
+
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest tests/gpu
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -62,7 +62,16 @@ SELECT
     (data ->> '$.metrics.policy_tokens')::DOUBLE::BIGINT AS policy_tokens,
     (data ->> '$.metrics.transfer_tokens')::DOUBLE::BIGINT AS transfer_tokens,
     (data ->> '$.metrics.seconds')::DOUBLE AS seconds,
-    job_id
+    job_id,
+    (data ->> '$.metrics.entropy')::DOUBLE AS entropy,
+    (data ->> '$.metrics.clip_fraction')::DOUBLE AS clip_fraction,
+    (data ->> '$.metrics.mean_drift')::DOUBLE AS mean_drift,
+    (data ->> '$.metrics.staleness')::DOUBLE::INTEGER AS staleness,
+    (data ->> '$.metrics.mean_reward')::DOUBLE AS mean_reward,
+    (data ->> '$.metrics.sampled_entropy')::DOUBLE AS sampled_entropy,
+    (data ->> '$.metrics.mean_policy_tokens')::DOUBLE AS mean_policy_tokens,
+    (data ->> '$.metrics.max_total_tokens')::DOUBLE::BIGINT AS max_total_tokens,
+    data -> 'metrics' AS metrics
 FROM events
 WHERE type = 'update.completed';
 

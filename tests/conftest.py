@@ -9,6 +9,7 @@ from hypothesis import settings
 from harness_s.store.database import Database
 from harness_s.store.embedded import embedded_postgres
 from harness_s.store.log import Log
+from tests.support.commands import ROOT
 from tests.support.tiny_model import save_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -17,6 +18,7 @@ settings.load_profile("seeded")
 # Tests never touch the store or broker of whoever runs them.
 os.environ.pop("HARNESS_S_DATABASE_URL", None)
 os.environ.pop("HARNESS_S_BROKER_URL", None)
+os.environ["PATH"] += os.pathsep + str(ROOT / "build/tools/bin")  # where `make tools` installs
 
 
 @pytest.fixture(scope="session")

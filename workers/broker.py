@@ -7,7 +7,7 @@ from typing import Any
 
 from celery import Celery
 
-from harness_s.errors import UserError
+from harness_s.errors import UserError, first_line
 from harness_s.events.types import QUEUES, Queue
 from harness_s.store.database import Database
 from harness_s.workers import pgmq_transport
@@ -66,7 +66,7 @@ class CeleryBroker:
             for job_id, queue in jobs:
                 self._app.send_task(TASK, (stream_id, job_id), queue=queue_name(queue))
         except Exception as error:  # whatever is lost here comes due again
-            logger.warning("the broker took no message: %s", str(error).partition("\n")[0])
+            logger.warning("the broker took no message: %s", first_line(error))
 
     def close(self) -> None:
         self._app.pool.force_close_all()

@@ -1,4 +1,4 @@
-"""Keeps a worker's leases alive, and ends a worker whose job cannot be stopped."""
+"""Keeps a worker's membership and leases alive, and ends a worker whose job cannot be stopped."""
 
 import faulthandler
 import logging
@@ -12,6 +12,7 @@ from uuid import UUID
 from sqlalchemy.exc import SQLAlchemyError
 
 from harness_s.store.leases import Lease, Leases
+from harness_s.store.roster import Membership
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +27,8 @@ class _Held:
 
 
 class Heartbeat:
-    def __init__(self, leases: Leases) -> None:
-        self._leases = leases
+    def __init__(self, leases: Leases, membership: Membership | None = None) -> None:
+        self._leases, self._membership = leases, membership
         self._held: dict[UUID, _Held] = {}
         self._lock = threading.Lock()
         self._exit_at: float | None = None
@@ -61,9 +62,12 @@ class Heartbeat:
             time.sleep(0.2)
             seconds = {lease: held.lease_seconds for lease, held in self._held.copy().items()}
             interval = min([FIRST_LEASE_SECONDS, *seconds.values()]) / _BEATS_PER_LEASE
-            if seconds and time.monotonic() - last_beat > interval:
+            if time.monotonic() - last_beat > interval:
                 last_beat = time.monotonic()
                 try:
-                    self._leases.renew(seconds)
+                    if seconds:
+                        self._leases.renew(seconds)
+                    if self._membership:
+                        self._membership.renew()
                 except SQLAlchemyError as error:
                     logger.warning("could not renew leases: %s", error)

@@ -5,52 +5,60 @@ import os
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from harness_s.errors import RunError, UserError
 from harness_s.events.types import Queue
 from harness_s.recipes.schema import Recipe
-
-_QUICK_EXIT_SECONDS = 30
-_QUICK_EXITS_ALLOWED = 4
+from harness_s.restarts import Restarts
+from harness_s.store.database import OUTAGES, Database
+from harness_s.store.roster import forget_worker
 
 
 class LocalWorker:
-    def __init__(self, run_dir: Path, recipe: Recipe, queues: Sequence[Queue]) -> None:
+    def __init__(
+        self, run_dir: Path, recipe: Recipe, queues: Sequence[Queue], database: Database | None = None
+    ) -> None:
         require_train_extra()
         _require_device("engine.options.device", str(recipe.engine.options.get("device")))
         if "train" in queues:
             _require_device("trainer.device", recipe.trainer.device)
-        self._log = run_dir / "worker.log"
+        self._log, self._database = run_dir / "worker.log", database
         self._command = [sys.executable, "-P", "-m", "harness_s", "worker", "--exit-with-parent"]
         self._command += [
             f"--run-dir={run_dir}",
-            f"--concurrency={recipe.rollouts_in_flight}",
+            f"--concurrency={recipe.rollouts_in_flight + 1}",  # and an update beside them
             f"--queues={','.join(queues)}",
         ]
         self._process: subprocess.Popen[bytes] | None = None
-        self._started, self._quick_exits = 0.0, 0
+        self._restarts = Restarts(quick_seconds=30, allowed=4)
 
     def keep_running(self) -> None:
         if self._process:
             if (status := self._process.poll()) is None:
                 return
-            quick = time.monotonic() - self._started < _QUICK_EXIT_SECONDS
-            self._quick_exits = self._quick_exits + 1 if quick else 0
-            if self._quick_exits > _QUICK_EXITS_ALLOWED:
+            if not self._restarts.may_restart():
                 raise RunError(f"the worker keeps exiting, last with status {status}; see {self._log}")
             self.close()
         with self._log.open("a") as log:
             self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=log, stderr=log)
-        self._started = time.monotonic()
+
+    def drain(self) -> None:
+        """Let the jobs in flight finish."""
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
 
     def close(self) -> None:
         """A worker holds nothing that the log lacks, so there is nothing to wait for."""
         if self._process:
             self._process.kill()
             self._process.communicate()
+            if self._database:
+                with suppress(*OUTAGES):
+                    forget_worker(self._database, self._process.pid)
             self._process = None
 
 

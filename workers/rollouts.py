@@ -1,6 +1,7 @@
 """The jobs that run the agent loop: a rollout, and the restaging of one for the transfer term."""
 
 import json
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -29,6 +30,8 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
             )
         if not 0 < len(generation.ids) == len(generation.logprobs):
             raise RuntimeError("the engine must return at least one token, and a log-probability for each")
+        if not math.isfinite(sum(generation.logprobs)):
+            raise FloatingPointError("the engine gave a log-probability that is not finite")
         return generation
 
     async def work() -> Done:

@@ -1,16 +1,16 @@
 """The job that asks a router for its advice."""
 
-from harness_s.events.types import CalibrationCompleted, RouteCompleted, RouteRequested
+from harness_s.events.types import RouteCompleted, RouteRequested
 from harness_s.routing.protocol import Query
 from harness_s.workers.run_context import Done, RunContext, Work
 
 
 def route(run: RunContext, job: RouteRequested) -> Work:
-    router, calibrations = run.router, run.log.events(run.run_id, CalibrationCompleted)
+    router = run.router
     query = Query(
         instruction=run.tasks[job.task_id].instruction,
         validation={task.id: task.instruction for task in run.splits["validation"]},
-        calibration=next(each for each in calibrations if each.step == job.calibration_step),
+        calibration=run.calibration(job.calibration_step),
         candidates=job.candidates,
         neighbours=run.recipe.router.neighbors,
         seed=job.seed,

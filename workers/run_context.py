@@ -1,5 +1,6 @@
 """What a worker needs to know of a run, read from the log and loaded when a job first needs it."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +11,19 @@ from harness_s.engines.chat import Chat
 from harness_s.engines.protocol import Weights
 from harness_s.environments.protocol import Environment, Task
 from harness_s.environments.tasks import Splits, decode_splits
-from harness_s.events.types import Outcome, RunCreated, RunStarted, UpdateCompleted
+from harness_s.events.types import CalibrationCompleted, Outcome, RunCreated, RunStarted, UpdateCompleted
 from harness_s.harness.agent import Rules
 from harness_s.harness.spec import Harness
 from harness_s.routing.protocol import Router
+from harness_s.runs import starting_model
 from harness_s.runs.frozen import read_harness
-from harness_s.runs.retention import weights_path
+from harness_s.runs.retention import pruned_digests
+from harness_s.runs.shelves import open_shelves
 from harness_s.store.log import Log
 from harness_s.training.checkpoints import Checkpoints, weights_digest
+from harness_s.training.mirror import MirroredCheckpoints
+
+CACHE_DIR = "HARNESS_S_CACHE_DIR"
 
 Done = tuple[Outcome, list[bytes]]  # with the blobs that it names
 # A job is made ready in a thread, where it may block, and then runs on the event loop.
@@ -33,6 +39,7 @@ class RunContext:
         self.start = log.events(stream_id, RunStarted, after=start_seq - 1)[0]
         self.recipe = self.start.recipe
         self._harnesses: dict[str, Harness] = {}
+        self._calibrations: dict[int, CalibrationCompleted] = {}
         self._weights: dict[str, Weights] = {}
 
     @cached_property
@@ -58,7 +65,7 @@ class RunContext:
         sampling, model = self.recipe.sampling, self.created.model
         return Rules(
             tools=self.environment.tools,
-            chat=Chat(Path(self.start.model_path), self.recipe.policy.chat_template_kwargs),
+            chat=Chat(self.model_path, self.recipe.policy.chat_template_kwargs),
             protocol=model.tool_protocol,
             context_window=model.context_window,
             max_tokens=sampling.max_tokens,
@@ -68,7 +75,17 @@ class RunContext:
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
-        return Checkpoints(Path(self.start.run_dir))
+        return open_shelves(self.created, self.start, copies=cache_dir() / self.created.uid)
+
+    @cached_property
+    def model_path(self) -> Path:
+        """Of the starting model: where the coordinator found it or, on a host that lacks that, a copy."""
+        if Path(self.start.model_path).is_dir():
+            return Path(self.start.model_path)
+        digest, shelves = self.created.model.weights_digest, self.checkpoints
+        if isinstance(shelves, MirroredCheckpoints) and shelves.starting.holds(digest):
+            return shelves.starting.path(digest)
+        return starting_model.find(self.recipe, self.created)[0]
 
     def plugin(self, kind: plugins.Kind) -> Any:
         return plugins.build(kind, *plugins.chosen(self.recipe)[kind])
@@ -78,15 +95,41 @@ class RunContext:
             self._harnesses[digest] = read_harness(self.log, digest)
         return self._harnesses[digest]
 
+    def calibration(self, step: int) -> CalibrationCompleted:
+        if step not in self._calibrations:
+            self._calibrations = {
+                each.step: each for each in self.log.events(self.run_id, CalibrationCompleted)
+            }
+        return self._calibrations[step]
+
     def weights(self, digest: str) -> Weights:
         """Checked against the digest once, so that damaged files never serve under a sound name."""
         if digest not in self._weights:
-            path = weights_path(self.created, self.start, digest)
-            if weights_digest(path) != digest:
-                raise OSError(f"the weights in {path} are missing or damaged")
-            starting = self.created.model.weights_digest
-            base = self.weights(starting) if self.recipe.trainer.lora and digest != starting else None
-            updates = self.log.events(self.run_id, UpdateCompleted)
-            probe = next((each.probe for each in updates if each.weights_digest == digest), None)
-            self._weights[digest] = Weights(digest, path, base, probe)
+            is_starting = digest == self.created.model.weights_digest
+            self._weights[digest] = self._starting(digest) if is_starting else self._trained(digest)
         return self._weights[digest]
+
+    def _starting(self, digest: str) -> Weights:
+        if weights_digest(self.model_path) != digest:
+            raise OSError(f"the weights in {self.model_path} are missing or damaged")
+        return Weights(digest, self.model_path)
+
+    def _trained(self, digest: str) -> Weights:
+        self.drop_pruned_copies()
+        path = self.checkpoints.weights.path(digest)
+        if not self.checkpoints.weights.holds(digest):
+            raise OSError(f"the weights in {self.recipe.checkpoints.url or path} are missing or damaged")
+        base = self.weights(self.created.model.weights_digest) if self.recipe.trainer.lora else None
+        updates = self.log.events(self.run_id, UpdateCompleted)
+        probe = next((each.probe for each in updates if each.weights_digest == digest), None)
+        return Weights(digest, path, base, probe)
+
+    def drop_pruned_copies(self) -> None:
+        if isinstance(self.checkpoints, MirroredCheckpoints):
+            for digest in pruned_digests(self.log, self.run_id):
+                self.checkpoints.weights.copies.remove(digest)
+                self.checkpoints.restart_points.copies.remove(digest)
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get(CACHE_DIR) or "~/.cache/harness-s").expanduser().resolve()

@@ -1,113 +1,113 @@
 """One delivery of one job: claim it, do it within its deadline, and record what came of it."""
 
-import asyncio
 import logging
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 
 import anyio
 from anyio.from_thread import BlockingPortal
 
 from harness_s import plugins
-from harness_s.engines.protocol import Engine, SharesMemory
 from harness_s.events import types as events
 from harness_s.store.leases import Lease, Leases
 from harness_s.store.log import Log
-from harness_s.values import to_bytes
+from harness_s.store.roster import Membership
 from harness_s.workers import rollouts, routes
+from harness_s.workers.engines import Engines
 from harness_s.workers.heartbeat import FIRST_LEASE_SECONDS, Heartbeat
+from harness_s.workers.residency import Residency
 from harness_s.workers.run_context import Done, RunContext, Work
-
-if TYPE_CHECKING:
-    from harness_s.workers.updates import Trainer
+from harness_s.workers.step_metrics import sampling_metrics
+from harness_s.workers.updates import Room, Trainer
 
 logger = logging.getLogger(__name__)
 
 _LOADING_SECONDS = 3600
 _MOST_ERROR_CHARS = 500
 
+TrainerFactory = Callable[[Membership, Room], Trainer]
+
 
 class Runner:
-    """Called from many Celery threads. Their jobs all run as coroutines on the portal's one loop."""
+    """Called from many Celery threads. Their jobs, other than updates, run as coroutines on one loop."""
 
-    def __init__(self, log: Log, portal: BlockingPortal) -> None:
+    def __init__(
+        self,
+        log: Log,
+        portal: BlockingPortal,
+        membership: Membership | None = None,
+        make_trainer: TrainerFactory = Trainer,
+    ) -> None:
         self._log, self._portal = log, portal
+        self._membership = membership or Membership(log.database, events.QUEUES, concurrency=1)
         self._leases = Leases(log.database)
-        self._heartbeat = Heartbeat(self._leases)
+        self._heartbeat = Heartbeat(self._leases, self._membership)
         self._context = lru_cache(maxsize=8)(partial(RunContext, log))
         self._reading, self._loading = threading.Lock(), threading.Lock()
-        self._engines: dict[bytes, Engine] = {}
-        self._trainer: Trainer | None = None
-        self._training = ThreadPoolExecutor(1, thread_name_prefix="trainer")
+        self._engines = Engines(portal, self._membership)
+        trainer = make_trainer(self._membership, self._engines.making_room)
+        self._residency = Residency(log, self._membership, trainer, self._context)
 
     def handle(self, stream_id: str, job_id: str) -> None:
-        lease = self._leases.claim(stream_id, job_id, FIRST_LEASE_SECONDS)
+        lease = self._leases.claim(stream_id, job_id, FIRST_LEASE_SECONDS, self._membership.id)
         if lease is None:
             return
         with self._reading:
             run = self._context(lease.run_id, stream_id, lease.start_seq)
-        runtime = run.recipe.runtime
-        tries = 1 + runtime.restart_attempts
+        job, tries = lease.request, 1 + run.recipe.runtime.restart_attempts
         if lease.attempt > tries:
             self._give_up(lease, "its worker died or hung on the last try", tries)
             return
-        is_update = isinstance(lease.request, events.UpdateRequested)
-        deadline = runtime.update_deadline_seconds if is_update else runtime.rollout_deadline_seconds
+        is_update = isinstance(job, events.UpdateRequested)
         try:
-            with self._heartbeat.holding(lease, runtime.lease_seconds, _LOADING_SECONDS), self._loading:
-                work = self._ready(run, lease.request)
-            with self._heartbeat.holding(lease, runtime.lease_seconds, deadline):
-                outcome, blobs = self._portal.call(_within, deadline, work)
+            outcome, blobs = self._update(run, lease) if is_update else self._perform(run, lease)
             self._log.settle(stream_id, outcome, blobs)
         except Exception as error:
             logger.exception("try %d of %s failed", lease.attempt, job_id)
             reason = plugins.without_secrets(run.recipe, f"{type(error).__name__}: {error}")
-            if lease.attempt == tries:
-                self._give_up(lease, reason, tries)
+            # The same batch on the same weights would give the same NaN.
+            if lease.attempt == tries or (is_update and isinstance(error, FloatingPointError)):
+                self._give_up(lease, reason, lease.attempt)
             else:
                 self._leases.release(lease, retry_in=2 ** (lease.attempt - 1))
+
+    def close(self) -> None:
+        self._residency.close()
+        self._engines.close()
 
     def _give_up(self, lease: Lease, reason: str, tries: int) -> None:
         error = reason[:_MOST_ERROR_CHARS]
         failure = events.JobFailed(job_id=lease.request.job_id, error=error, attempts=tries)
         self._log.settle(lease.stream_id, failure)
 
-    def _ready(self, run: RunContext, job: events.JobRequest) -> Work:
+    def _update(self, run: RunContext, lease: Lease) -> Done:
+        """It cannot be cancelled, so the heartbeat ends the worker if it is stuck."""
+        job, runtime = lease.request, run.recipe.runtime
+        assert isinstance(job, events.UpdateRequested)
+        with self._heartbeat.holding(lease, runtime.lease_seconds, runtime.update_deadline_seconds):
+            sampled = sampling_metrics(self._log, run.run_id, job.step)
+            outcome = self._residency.update(run, job)
+        return outcome.model_copy(update={"metrics": outcome.metrics | sampled}), []
+
+    def _perform(self, run: RunContext, lease: Lease) -> Done:
+        runtime = run.recipe.runtime
+        with ExitStack() as borrowed:
+            with self._heartbeat.holding(lease, runtime.lease_seconds, _LOADING_SECONDS), self._loading:
+                work = self._ready(run, lease.request, borrowed)
+            with self._heartbeat.holding(lease, runtime.lease_seconds, runtime.rollout_deadline_seconds):
+                return self._portal.call(_within, runtime.rollout_deadline_seconds, work)
+
+    def _ready(self, run: RunContext, job: events.JobRequest, borrowed: ExitStack) -> Work:
         match job:
             case events.RolloutRequested():
-                return rollouts.rollout(run, self._engine(run), job)
+                return rollouts.rollout(run, borrowed.enter_context(self._engines.lend(run)), job)
             case events.TransferRequested():
                 return rollouts.transfer(run, job)
             case events.RouteRequested():
                 return routes.route(run, job)
-            case events.UpdateRequested():
-                return self._update(run, job)
         raise TypeError(f"no worker knows the job {job.type}")
-
-    def _engine(self, run: RunContext) -> Engine:
-        """Runs with the same engine settings share one engine, and so one model's memory."""
-        settings = to_bytes(run.recipe.engine)
-        if settings not in self._engines:
-            self._engines[settings] = run.plugin("engine")
-        return self._engines[settings]
-
-    def _update(self, run: RunContext, job: events.UpdateRequested) -> Work:
-        from harness_s.workers.updates import Trainer
-
-        trainer = self._trainer = self._trainer or Trainer()
-        for engine in self._engines.values():
-            if isinstance(engine, SharesMemory):
-                engine.release()
-
-        async def work() -> Done:
-            # A thread cannot be cancelled, so the heartbeat ends the worker if this one is stuck.
-            with anyio.CancelScope(shield=True):
-                outcome = await asyncio.wrap_future(self._training.submit(trainer.update, run, job))
-            return outcome, []
-
-        return work
 
 
 async def _within(seconds: float, work: Work) -> Done:

@@ -2,26 +2,52 @@
 
 import os
 import socket
+import time
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 
 from anyio.from_thread import start_blocking_portal
+from celery.signals import worker_shutting_down
 
+from harness_s.runs.core.jobs import slot_of
 from harness_s.store.log import Log
-from harness_s.workers.broker import TASK, create_app, queue_name
-from harness_s.workers.runner import Runner
+from harness_s.store.roster import Membership
+from harness_s.workers.adoption import Adoption
+from harness_s.workers.broker import TASK, CeleryBroker, create_app, queue_name
+from harness_s.workers.runner import Runner, TrainerFactory
+from harness_s.workers.updates import Trainer
+
+_PASS_ON_SECONDS = 0.05
 
 
-def serve(log: Log, queues: Sequence[str], concurrency: int) -> None:
+def serve(log: Log, queues: Sequence[str], concurrency: int, make_trainer: TrainerFactory = Trainer) -> None:
+    """Until SIGTERM, and then until the jobs in flight are done."""
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("C_FORCE_ROOT", "1")  # Celery's warning is about pickle, which is never accepted
     app = create_app(log.database, consumes=True)
-    with start_blocking_portal() as portal:
-        runner = Runner(log, portal)
+    with ExitStack() as cleanup:
+        broker = cleanup.enter_context(closing(CeleryBroker(log.database)))
+        membership = Membership(log.database, queues, concurrency)
+        cleanup.callback(membership.leave)
+        portal = cleanup.enter_context(start_blocking_portal())
+        runner = cleanup.enter_context(closing(Runner(log, portal, membership, make_trainer)))
+        adoption = Adoption(log, broker, membership.id)
+        if "model" in queues:
+            adoption.start()
 
         def run_job(stream_id: str, job_id: str) -> None:
-            runner.handle(stream_id, job_id)
+            if slot_of(job_id).startswith("update/") and not membership.should_train(stream_id):
+                time.sleep(_PASS_ON_SECONDS)
+                broker.publish(stream_id, [(job_id, "train")])
+            else:
+                runner.handle(stream_id, job_id)
+
+        def drain(**_: object) -> None:
+            membership.draining = True
+            adoption.hand_back()
 
         app.task(name=TASK, shared=False)(run_job)
+        worker_shutting_down.connect(drain)
         app.Worker(
             hostname=f"harness-s-{os.getpid()}@{socket.gethostname()}",
             queues=[queue_name(queue) for queue in queues],

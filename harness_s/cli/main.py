@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from harness_s.cli import checks, reading, running
+from harness_s.cli import checks, reading, running, upkeep
 from harness_s.errors import RunError, UserError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for command in (
     running.prepare,
     running.train,
     running.evaluate,
+    running.stop,
     running.worker,
     reading.status,
     reading.events,
@@ -28,6 +29,8 @@ for command in (
     reading.audit,
     checks.check_pool,
     checks.check_tasks,
+    upkeep.doctor,
+    upkeep.migrate,
 ):
     app.command()(command)
 

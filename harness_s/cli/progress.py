@@ -10,12 +10,15 @@ from rich.text import Text
 
 from harness_s.events import types as events
 from harness_s.harness.spec import H0
+from harness_s.runs.core.jobs import Phase
+from harness_s.runs.core.staleness import uncalibrated
 from harness_s.runs.core.state import Evaluating, State, Training
 from harness_s.runs.stream import Stream
 from harness_s.store.leases import Leases
 from harness_s.terminal import printable
 
 _PATIENCE_SECONDS = 10
+_SHOWN_METRICS = {"grad_norm": "gradient norm", "entropy": "entropy"}
 _BEGAN = time.monotonic()
 
 
@@ -26,9 +29,12 @@ def activity(state: State) -> str:
         return "finished"
     if isinstance(state, Evaluating):
         return f"testing step {state.created.step} under {state.created.harness}"
-    if not state.batch:
-        return f"calibrating at step {state.latest.step}"
-    return f"step {state.latest.step + 1}/{state.steps}: {'updating' if state.updating else 'sampling'}"
+    phases = [
+        f"step {draw.step}/{state.steps}: {'updating' if state.updating and not place else 'sampling'}"
+        for place, draw in enumerate(state.draws)
+    ]
+    phases += [f"calibrating at step {each.step}" for each in uncalibrated(state)[:1]]
+    return ", ".join(phases) or f"after step {state.latest.step}"
 
 
 class Progress:
@@ -106,13 +112,15 @@ def _calibrated(event: events.CalibrationCompleted) -> str:
 
 def _stepped(event: events.UpdateCompleted, before: Training) -> str:
     solved: dict[str, Counter[str]] = {"base": Counter(), "rescue": Counter()}
-    for slot, outcome in before.jobs.outcomes.items():
+    for slot, outcome in before.jobs.of(Phase(event.step)).outcomes.items():
         request = before.jobs.requests[slot]
         if isinstance(request, events.RolloutRequested) and isinstance(outcome, events.RolloutCompleted):
             solved[request.purpose][request.task_id] += outcome.success
     attempts = len(before.batch) * before.created.recipe.sampling.group_size
-    learned = "nothing to learn" if event.skipped else f"gradient norm {event.metrics['grad_norm']:.2f}"
+    shown = {name: event.metrics[key] for key, name in _SHOWN_METRICS.items() if key in event.metrics}
+    learned = ", ".join(f"{name} {value:.2f}" for name, value in shown.items())
     return (
         f"step {event.step}/{before.steps}: h0 solved {solved['base'].total()} of {attempts} attempts, "
-        f"rescued {len(+solved['rescue'])} of {len(before.rescues)} failed tasks, {learned}"
+        f"rescued {len(+solved['rescue'])} of {len(before.rescues)} failed tasks, "
+        f"{'nothing to learn' if event.skipped else learned}"
     )

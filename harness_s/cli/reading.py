@@ -13,37 +13,20 @@ from harness_s.errors import UserError
 
 
 def status(run_dir: RunDir = None, run: RunName = None, as_json: AsJson = False) -> None:
-    """Say where a run stands."""
-    from harness_s.cli import progress, results
-    from harness_s.runs.stream import Stream
+    """Say where a run stands, who works on it, how fast, and for how much longer."""
+    from harness_s.cli import standing
     from harness_s.store.location import open_run
 
     with open_run(run_dir, run) as (log, run_id):
-        stream = Stream(log, run_id)
-        state, attended = stream.training, log.is_attended(run_id)
-    if state.finished or state.paused:
-        standing = "finished" if state.finished else "paused"
-    else:
-        standing = "running" if attended else "prepared" if stream.head.seq == 1 else "stopped"
-    facts = {
-        "run": run_id,
-        "state": standing,
-        "phase": progress.activity(state),
-        "step": state.latest.step,
-        "steps": state.steps,
-        "best_step": state.best.step,
-        "weights_digest": state.latest.weights_digest,
-        "open_jobs": state.jobs.open,
-        "events": stream.head.seq,
-    }
-    results.show(facts, as_json)
+        facts = standing.gather(log, run_id)
+    print(json.dumps(facts) if as_json else standing.describe(facts))
 
 
 def events(
     run_dir: RunDir = None,
     run: RunName = None,
     follow: Annotated[
-        bool, Option("--follow", help="Keep printing until the run finishes or pauses.")
+        bool, Option("--follow", help="Keep printing until the run finishes, pauses or stops.")
     ] = False,
 ) -> None:
     """Print a run's events as JSON Lines."""
@@ -62,7 +45,7 @@ def events(
                 }
                 print(json.dumps(envelope | {"data": json.loads(record.body), "hash": record.hash.hex()}))
             sys.stdout.flush()
-            if not follow or last_type in ("run.finished", "run.paused"):
+            if not follow or last_type in ("run.finished", "run.paused", "run.stopped"):
                 return
             wait(0.5)
 

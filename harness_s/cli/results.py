@@ -1,6 +1,7 @@
 """What commands print on stdout."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from harness_s.terminal import printable
 
 
 def show(facts: Mapping[str, object], as_json: bool) -> None:
-    print(json.dumps(facts) if as_json else _aligned(facts))
+    print(json.dumps(facts) if as_json else aligned(facts))
 
 
 def plan(inputs: Inputs) -> str:
@@ -22,7 +23,7 @@ def plan(inputs: Inputs) -> str:
     base = schedule.steps * schedule.batch_size * group_size
     rescue = 0 if recipe.method == "grpo" else base
     validation = len(calibrations) * len(inputs.pool) * len(inputs.splits["validation"])
-    return _aligned(
+    return aligned(
         {
             "model": recipe.policy.hf_checkpoint,
             "method": _objective(recipe),
@@ -38,6 +39,11 @@ def plan(inputs: Inputs) -> str:
 def trained(state: Training, run_dir: Path) -> str:
     links = run_dir / "checkpoints"
     return f"Finished {state.steps} steps; the best is step {state.best.step}. Checkpoints: {links}"
+
+
+def detached(run_id: str, run_dir: Path) -> str:
+    place = f"--run-dir {shlex.quote(str(run_dir))}"
+    return f"{run_id} goes on by itself.\n  harness-s status {place}\n  harness-s stop {place}"
 
 
 def evaluation_plan(created: EvaluationCreated) -> dict[str, object]:
@@ -83,7 +89,7 @@ def _objective(recipe: Recipe) -> str:
     )
 
 
-def _aligned(facts: Mapping[str, object]) -> str:
+def aligned(facts: Mapping[str, object]) -> str:
     width = max(map(len, facts)) + 2
     shown = {
         name: f"{value:.4f}" if isinstance(value, float) else printable(str(value))

@@ -1,4 +1,4 @@
-"""Commands that do work: prepare, train, evaluate and worker."""
+"""Commands that do work: prepare, train, evaluate, stop and worker."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -40,9 +40,11 @@ def train(
         bool, Option("--evaluate", help="Then test the initial and final weights under h0.")
     ] = False,
     own_worker: OwnWorker = None,
+    detach: Annotated[bool, Option("--detach", help="Leave the run going, and return.")] = False,
 ) -> None:
     """Train, or carry on after any interruption."""
     from harness_s.cli import results
+    from harness_s.cli.background import train_in_background
     from harness_s.cli.session import Session
     from harness_s.runs.prepare import prepare
 
@@ -50,8 +52,17 @@ def train(
     if dry_run or not run_dir:
         print(results.plan(inputs))
         return
+    if detach and evaluate:
+        raise UserError("--detach cannot --evaluate; run `harness-s evaluate` when the run has finished")
     with prepare(inputs, run_dir, run) as prepared, Session(prepared.stream, run_dir, own_worker) as session:
-        session.train(inputs.recipe, run_dir, prepared.model_path)
+        if detach and session.wants_worker:
+            arguments = [f"--config={config}", *(f"--set={each}" for each in overrides or ())]
+            train_in_background(prepared.stream, run_dir, arguments)
+        else:
+            session.train(inputs.recipe, run_dir, prepared.model_path, detach)
+        if detach and not prepared.stream.training.finished:
+            print(results.detached(prepared.stream.id, run_dir))
+            return
         tested = [
             session.evaluate(inputs.recipe, checkpoint, "h0")
             for checkpoint in ("initial", "final")
@@ -88,6 +99,16 @@ def evaluate(
         with Session(stream, run_dir, own_worker) as session:
             state = session.evaluate(recipe, checkpoint, harness)
     results.show(results.evaluation(state), as_json)
+
+
+def stop(run_dir: RunDir = None, run: RunName = None) -> None:
+    """Stop a run and its evaluations. Jobs in flight finish, and `train` carries on from there."""
+    from harness_s.runs import control
+    from harness_s.store.location import open_run
+
+    with open_run(run_dir, run) as (log, run_id):
+        stopped = control.stop(log, run_id)
+    print(f"Stopped {', '.join(stopped)}." if stopped else f"Nothing of {run_id} is under way.")
 
 
 def worker(

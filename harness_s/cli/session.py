@@ -1,5 +1,6 @@
 """Wires a coordinator to its broker, its progress display and, if wanted, a worker of its own."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
@@ -10,11 +11,14 @@ from harness_s.cli.progress import Progress
 from harness_s.errors import UserError
 from harness_s.events.types import QUEUES, Queue, RunStarted
 from harness_s.recipes.schema import Recipe
+from harness_s.runs import control
+from harness_s.runs.control import Stopped
 from harness_s.runs.coordinator import Coordinator
 from harness_s.runs.core.state import Evaluating
 from harness_s.runs.evaluations import evaluation_start, plan_evaluation, require_weights
 from harness_s.runs.prepare import start_event
 from harness_s.runs.retention import tidy
+from harness_s.runs.shelves import stock_url
 from harness_s.runs.stream import Stream
 from harness_s.store.location import shared_url
 from harness_s.workers.broker import CeleryBroker
@@ -26,20 +30,28 @@ class Session:
         if own_worker and not run_dir:
             raise UserError("--worker needs --run-dir")
         self._run, self._run_dir = run, run_dir
-        self._wants_worker = shared_url() is None if own_worker is None else own_worker
+        self.wants_worker = shared_url() is None if own_worker is None else own_worker
         self._worker: LocalWorker | None = None
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._cleanup:
+            if self._worker and kind in (SystemExit, Stopped):  # SIGTERM raises the first
+                print("finishing the jobs in flight; Ctrl-C drops them", file=sys.stderr)
+                self._worker.drain()
 
-    def train(self, recipe: Recipe, run_dir: Path, model_path: Path) -> None:
+    def train(self, recipe: Recipe, run_dir: Path, model_path: Path, detach: bool = False) -> None:
+        """With `detach`, it returns once the run is the workers' to coordinate."""
         start, state = start_event(recipe, run_dir, model_path), self._run.training
         if state.finished and recipe.schedule.steps == state.steps:
             tidy(self._run, start)  # a kill may have come between the last event and this
+            return
+        stock_url(state, start)
+        if detach:
+            control.detach(self._run, start)
         else:
             self._coordinate(self._run, start, QUEUES)
 
@@ -51,6 +63,7 @@ class Session:
             if not stream.exists:
                 stream.create(created)
                 require_weights(self._run, created, start)  # a live run may have pruned them before this pin
+            stock_url(self._run.training, start)
             self._coordinate(stream, start, ("rollout", "model"))
         assert isinstance(stream.state, Evaluating)
         return stream.state
@@ -60,8 +73,8 @@ class Session:
         return self._cleanup.enter_context(closing(CeleryBroker(self._run.log.database)))
 
     def _coordinate(self, stream: Stream, start: RunStarted, queues: Sequence[Queue]) -> None:
-        if self._wants_worker and self._run_dir and not self._worker:
-            worker = LocalWorker(self._run_dir, start.recipe, queues)
+        if self.wants_worker and self._run_dir and not self._worker:
+            worker = LocalWorker(self._run_dir, start.recipe, queues, stream.log.database)
             self._worker = self._cleanup.enter_context(closing(worker))
 
         with Progress(stream, expects_other_workers=not self._worker) as progress:

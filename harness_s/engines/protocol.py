@@ -1,4 +1,4 @@
-"""What an engine is. Any exception from one counts as an infrastructure failure."""
+"""What an engine is. Any exception from one, but `ContextFull`, counts as an infrastructure failure."""
 
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -8,6 +8,7 @@ from typing import Protocol, runtime_checkable
 
 from harness_s.events.types import Probe
 from harness_s.findings import Finding
+from harness_s.recipes.schema import Recipe
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Generation:
     logprobs: list[float]  # after temperature; unscaled when greedy
     stopped: bool  # false when `max_tokens` cut it short
     weights_digest: str  # of the weights that really served it
+
+
+class ContextFull(Exception):
+    """The prompt is within the run's window, but too near its end for the engine to take it."""
 
 
 class Engine(Protocol):
@@ -66,3 +71,15 @@ class TakesTurns(Protocol):
 class Diagnoses(Protocol):
     async def diagnose(self) -> list[Finding]:
         """For `harness-s doctor`. It changes and launches nothing."""
+
+
+@runtime_checkable
+class ReadsRecipe(Protocol):
+    def configure(self, recipe: Recipe) -> None:
+        """Called once, before any other method."""
+
+
+@runtime_checkable
+class Closes(Protocol):
+    def close(self) -> None:
+        """The engine is idle, and will not be used again."""

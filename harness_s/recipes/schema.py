@@ -1,5 +1,6 @@
 """A recipe. A key that is left out takes its published value."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -106,6 +107,14 @@ class Retention(Value):
     restart_every: PositiveInt = 5
     url: str | None = None  # of a file system that fsspec opens, for hosts that share no folder
 
+    @model_validator(mode="after")
+    def _names_a_place_and_no_secret(self) -> Self:
+        if self.url is not None and "://" not in self.url:
+            raise ValueError("url needs a scheme, as in s3://bucket/folder or file:///shared/folder")
+        if self.url and re.search(r"://[^/]*:[^/]*@", self.url):
+            raise ValueError("url is logged, so its password belongs in fsspec's own configuration")
+        return self
+
 
 class Engine(Value):
     name: str = "local"
@@ -125,6 +134,7 @@ class Trainer(Value):
     micro_batch_tokens: PositiveInt = 4096
     hosts: PositiveInt = 1
     ranks: PositiveInt = 1  # on each host
+    wait_for_hosts_seconds: PositiveFloat = 120  # while too few workers are alive
     zero_stage: Literal[0, 1, 2, 3] = 0
     dtype: Literal["float32", "bfloat16"] = "float32"
     offload: Literal["none", "optimizer", "all"] = "none"

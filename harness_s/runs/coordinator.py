@@ -5,22 +5,22 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from harness_s.errors import RunError
+from harness_s.errors import RunError, first_line
 from harness_s.events.types import (
     CalibrationCompleted,
     CheckpointsPruned,
     Event,
     Queue,
-    RunExtended,
     RunFinished,
     RunStarted,
     UpdateCompleted,
 )
+from harness_s.runs.control import Stopped, begin
 from harness_s.runs.core.decide import decide
 from harness_s.runs.core.state import State, Training
 from harness_s.runs.retention import tidy
 from harness_s.runs.stream import Observer, Stream
-from harness_s.store.database import OUTAGES, first_line
+from harness_s.store.database import OUTAGES
 from harness_s.store.leases import Leases
 from harness_s.store.log import Superseded
 
@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5
 OUTAGE_SECONDS = 60
+_EXPLANATION_SECONDS = 2  # `stop` takes over first, and logs why a moment later
 _CHANGES_CHECKPOINTS = (UpdateCompleted, CalibrationCompleted, CheckpointsPruned, RunFinished)
 
 
@@ -51,9 +52,28 @@ class Coordinator:
         self._epoch = 0
         self._tidy_due = True
 
-    def run(self) -> State:
-        """Until the stream is finished. RunError if it pauses, or if another coordinator takes over."""
-        self._take_over()
+    def run(self, epoch: int | None = None) -> State:
+        """Until the stream is finished. RunError if it pauses, is stopped or is taken over.
+
+        With an `epoch`, it carries on a start that is logged already.
+        """
+        self._epoch = epoch or begin(self._stream, self._start)
+        try:
+            self._attend()
+        except Superseded:
+            time.sleep(_EXPLANATION_SECONDS)
+            self._stream.catch_up()
+            if not self._stream.state.stopped:
+                raise
+        if self._stream.state.stopped:
+            raise Stopped
+        if cause := self._stream.state.paused:
+            raise RunError(
+                f"paused, because {cause}\nMend that and run the same command: the failed jobs run again."
+            )
+        return self._stream.state
+
+    def _attend(self) -> None:
         last_contact = time.monotonic()
         while True:
             try:
@@ -62,27 +82,12 @@ class Coordinator:
                     while self._advance():
                         last_contact = time.monotonic()
                         wait(TICK_SECONDS)
-                break
+                return
             except OUTAGES as error:
                 if time.monotonic() - last_contact > OUTAGE_SECONDS:
                     raise
                 logger.warning("waiting for the store: %s", first_line(error))
                 time.sleep(2)
-        if cause := self._stream.state.paused:
-            raise RunError(
-                f"paused, because {cause}\nMend that and run the same command: the failed jobs run again."
-            )
-        return self._stream.state
-
-    def _take_over(self) -> None:
-        stream, steps = self._stream, self._start.recipe.schedule.steps
-        self._epoch = self._log.take_over(stream.id, stream.run_id)
-        stream.catch_up()
-        opening: list[Event] = [self._start]
-        if isinstance(stream.state, Training) and steps > stream.state.steps:
-            opening.append(RunExtended(steps=steps))
-        self._log.append(stream.id, self._epoch, opening)
-        self._leases.rebuild(stream.id)
 
     def _advance(self) -> bool:
         """Act on all that has happened. False once there is nothing more to wait for."""
@@ -94,13 +99,22 @@ class Coordinator:
             self._log.append(stream.id, self._epoch, decisions, read_seq=stream.head.seq)
             stream.catch_up(self._observe)
         if self._tidy_due and isinstance(stream.state, Training):
-            self._tidy_due = not tidy(stream, self._start)
-        if stream.state.finished or stream.state.paused:
+            self._tidy()
+        if stream.state.finished or stream.state.paused or stream.state.stopped:
             return False
         due = self._leases.due(stream.id, recipe.rollouts_in_flight, recipe.runtime.lease_seconds)
         self._broker.publish(stream.id, due)
         self._on_tick()
         return True
+
+    def _tidy(self) -> None:
+        try:
+            self._tidy_due = not tidy(self._stream, self._start)
+        except OSError as error:
+            if self._stream.state.finished:
+                raise
+            self._tidy_due = False  # until the next checkpoint: files that linger are no reason to stop
+            logger.warning("could not prune checkpoints: %s", error)
 
     def _observe(self, event: Event, state: State) -> None:
         self._tidy_due |= isinstance(event, _CHANGES_CHECKPOINTS)

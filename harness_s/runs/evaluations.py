@@ -19,6 +19,7 @@ from harness_s.runs import frozen, starting_model
 from harness_s.runs.core.state import RULES_VERSION, Checkpoint
 from harness_s.runs.prepare import start_event
 from harness_s.runs.retention import weights_path
+from harness_s.runs.shelves import open_shelves
 from harness_s.runs.stream import Stream
 
 
@@ -74,10 +75,12 @@ def evaluation_recipe(run: Stream, overrides: Sequence[str]) -> Recipe:
 def require_weights(run: Stream, evaluation: EvaluationCreated, start: RunStarted) -> None:
     state = run.training
     folder = weights_path(state.created, start, evaluation.weights_digest)
-    if folder.is_dir():
+    shelf = open_shelves(state.created, start).weights
+    if folder.is_dir() or evaluation.weights_digest in shelf.names():
         return
     if evaluation.weights_digest in state.stored_weights:
-        raise UserError(f"the weights of step {evaluation.step} are missing from {folder}")
+        place = start.recipe.checkpoints.url or folder
+        raise UserError(f"the weights of step {evaluation.step} are missing from {place}")
     kept = ", ".join(map(str, sorted({0, state.best.step, state.latest.step})))
     raise UserError(f"the weights of step {evaluation.step} were pruned; those of steps {kept} are kept")
 

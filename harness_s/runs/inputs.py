@@ -10,6 +10,7 @@ from harness_s.errors import UserError
 from harness_s.harness.pool import Pool, load_pool, shipped_pools
 from harness_s.harness.tool_view import misfit
 from harness_s.recipes.schema import Recipe
+from harness_s.training.mirror import open_url
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ def gather(recipe: Recipe) -> Inputs:
     built = {
         kind: plugins.build(kind, name, options) for kind, (name, options) in plugins.chosen(recipe).items()
     }
+    if recipe.checkpoints.url:
+        open_url(recipe.checkpoints.url)
     environment: Environment = built["environment"]
     splits = load_splits(environment, recipe.tasks)
     if len(splits["train"]) < recipe.schedule.batch_size:

@@ -1,12 +1,20 @@
-"""Making the run directory match the log: deleting what it has pruned, and naming what it keeps."""
+"""Making the files match the log: deleting what it has pruned, and naming what it keeps."""
 
 from pathlib import Path
 
-from harness_s.events.types import EvaluationCompleted, EvaluationCreated, RunCreated, RunStarted
+from harness_s.events.types import (
+    CheckpointsPruned,
+    EvaluationCompleted,
+    EvaluationCreated,
+    RunCreated,
+    RunStarted,
+)
 from harness_s.runs.core.state import Training
+from harness_s.runs.shelves import open_shelves
 from harness_s.runs.stream import Stream
 from harness_s.store.log import Log
 from harness_s.training.checkpoints import Checkpoints
+from harness_s.training.mirror import MirroredCheckpoints
 
 
 def weights_path(created: RunCreated, start: RunStarted, digest: str) -> Path:
@@ -22,16 +30,27 @@ def tidy(stream: Stream, start: RunStarted) -> bool:
     Folders are listed before the log is checked for news. So, however long this process stalls,
     a listed folder that the log does not keep is pruned, or left over from a killed save.
     """
-    shelves, state = Checkpoints(Path(start.run_dir)), stream.training
+    state = stream.training
+    shelves = open_shelves(state.created, start)
     weights, restart_points = shelves.weights.names(), shelves.restart_points.names()
-    if state.updating or next(stream.log.read(stream.id, after=stream.head.seq), None):
+    if next(stream.log.read(stream.id, after=stream.head.seq), None):
         return False
+    if state.updating:  # what the log does not know may be this update's work
+        pruned = pruned_digests(stream.log, stream.id)
+        weights, restart_points = weights & pruned, restart_points & pruned
     for name in weights - set(state.stored_weights) - _being_evaluated(stream.log, stream.id):
         shelves.weights.remove(name)
     for name in restart_points - set(state.restart_points):
         shelves.restart_points.remove(name)
-    _name_checkpoints(state, start)
+    if Path(start.run_dir).is_dir():  # a detached run's coordinator may be on a host without it
+        _name_checkpoints(state, start, shelves)
     return True
+
+
+def pruned_digests(log: Log, run_id: str) -> set[str]:
+    prunings = log.events(run_id, CheckpointsPruned)
+    digests = {digest for each in prunings for digest in (*each.weights, *each.restart_points)}
+    return digests - _being_evaluated(log, run_id)
 
 
 def _being_evaluated(log: Log, run_id: str) -> set[str]:
@@ -43,12 +62,18 @@ def _being_evaluated(log: Log, run_id: str) -> set[str]:
     }
 
 
-def _name_checkpoints(state: Training, start: RunStarted) -> None:
+def _name_checkpoints(state: Training, start: RunStarted, shelves: Checkpoints) -> None:
+    """From a URL, checkpoints come to the run directory only once the run has finished."""
+    mirrored = isinstance(shelves, MirroredCheckpoints)
     links = Path(start.run_dir, "checkpoints")
     links.mkdir(exist_ok=True)
     for name, checkpoint in {"best": state.best, "latest": state.latest, "final": state.latest}.items():
         (links / name).unlink(missing_ok=True)
-        if name != "final" or state.finished:
-            target = weights_path(state.created, start, checkpoint.weights_digest)
-            inside = target.is_relative_to(start.run_dir)  # a relative link survives a move
-            (links / name).symlink_to(".." / target.relative_to(start.run_dir) if inside else target)
+        if not state.finished and (mirrored or name == "final"):
+            continue
+        digest = checkpoint.weights_digest
+        if mirrored and digest in state.stored_weights and not shelves.weights.holds(digest):
+            raise OSError(f"the weights of step {checkpoint.step} are missing or damaged at checkpoints.url")
+        target = weights_path(state.created, start, digest)
+        inside = target.is_relative_to(start.run_dir)  # a relative link survives a move
+        (links / name).symlink_to(".." / target.relative_to(start.run_dir) if inside else target)

@@ -9,15 +9,11 @@ import psycopg
 import sqlalchemy
 from sqlalchemy.exc import OperationalError, ProgrammingError
 
-from harness_s.errors import UserError
+from harness_s.errors import UserError, first_line
 
 SCHEMA_REVISION = "0004"
 _SETUP_LOCK = 0x4853_0001
 OUTAGES = (OperationalError, psycopg.OperationalError)
-
-
-def first_line(error: Exception) -> str:
-    return str(getattr(error, "orig", error)).partition("\n")[0]
 
 
 class Database:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness_s.events.codec import EVENT_TYPES, decode
-from harness_s.events.types import JobRequest, Queue
+from harness_s.events.types import QUEUES, JobRequest, Queue
 from harness_s.store.database import Database
 
 _QUEUES = {name: each.queue for name, each in EVENT_TYPES.items() if issubclass(each, JobRequest)}
@@ -43,30 +43,40 @@ class Leases:
         )
 
     def due(self, stream_id: str, window: int, lease_seconds: float) -> list[tuple[str, Queue]]:
-        """Which of the oldest `window` jobs to publish now. One left unclaimed is due ever less often."""
+        """Which jobs to publish now, with `window` rollouts out. One left unclaimed is due ever less often.
+
+        A step's rollouts go before a calibration's, which then fill the time that the update takes.
+        """
         rows = self._database.run(
             """WITH due AS (
                    UPDATE harness_s.open_jobs SET
                        publications = publications + 1,
                        publish_after = now() + make_interval(secs => :seconds * 2 ^ least(publications, 4))
                    WHERE stream_id = :stream AND leased_until < now() AND publish_after < now()
-                       AND job_id IN (SELECT job_id FROM harness_s.open_jobs
-                                      WHERE stream_id = :stream ORDER BY seq LIMIT :window)
+                       AND (job_id ~ :no_rollout OR job_id IN (
+                           SELECT job_id FROM harness_s.open_jobs
+                           WHERE stream_id = :stream AND job_id !~ :no_rollout
+                           ORDER BY attempts + publications = 0, job_id ~ :calibrates, seq
+                           LIMIT :window))
                    RETURNING stream_id, job_id, seq)
                SELECT job_id, type FROM due JOIN harness_s.events USING (stream_id, seq) ORDER BY seq""",
             stream=stream_id,
             window=window,
+            no_rollout=r"^(retry\d+/)?(update|route|transfer)/",
+            calibrates=r"^(retry\d+/)?validation/",
             seconds=lease_seconds,
         )
         return [(job_id, _QUEUES[type_name]) for job_id, type_name in rows]
 
-    def claim(self, stream_id: str, job_id: str, seconds: float) -> Lease | None:
+    def claim(
+        self, stream_id: str, job_id: str, seconds: float, worker_id: uuid.UUID | None = None
+    ) -> Lease | None:
         """None if the job is settled or someone holds it: a repeated delivery ends here."""
         lease_id = uuid.uuid4()
         rows = self._database.run(
             """UPDATE harness_s.open_jobs AS job SET
                    lease = :lease, leased_until = now() + make_interval(secs => :seconds),
-                   attempts = attempts + 1, publications = 0, publish_after = '-infinity'
+                   worker_id = :worker, attempts = attempts + 1, publications = 0, publish_after = '-infinity'
                FROM harness_s.events AS request JOIN harness_s.streams AS stream USING (stream_id)
                WHERE job.stream_id = :stream AND job_id = :job AND leased_until < now()
                    AND (request.stream_id, request.seq) = (job.stream_id, job.seq)
@@ -79,6 +89,7 @@ class Leases:
             seconds=seconds,
             stream=stream_id,
             job=job_id,
+            worker=worker_id,
         )
         if not rows:
             return None
@@ -106,6 +117,27 @@ class Leases:
             lease=lease.id,
             retry_in=retry_in,
         )
+
+    def withdraw(self, stream_id: str) -> None:
+        """Let no more of the stream's jobs start, until the next `rebuild`."""
+        self._database.run(
+            "DELETE FROM harness_s.open_jobs WHERE stream_id = :stream AND leased_until < now()",
+            stream=stream_id,
+        )
+
+    def depths(self, run_id: str) -> dict[Queue, dict[str, int]]:
+        """How many jobs of a run and its evaluations are waiting and running, in each queue."""
+        rows = self._database.run(
+            """SELECT type, leased_until > now(), count(*)
+               FROM harness_s.open_jobs JOIN harness_s.events USING (stream_id, seq)
+                   JOIN harness_s.streams USING (stream_id)
+               WHERE run_id = :run GROUP BY 1, 2""",
+            run=run_id,
+        )
+        depths = {queue: {"waiting": 0, "running": 0} for queue in QUEUES}
+        for type_name, running, count in rows:
+            depths[_QUEUES[type_name]]["running" if running else "waiting"] += count
+        return depths
 
     def held(self, stream_id: str) -> int:
         [(count,)] = self._database.run(

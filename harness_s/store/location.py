@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from harness_s.errors import RunError, UserError
+from harness_s.errors import RunError, UserError, first_line
 from harness_s.inputs import read_mapping, validate
-from harness_s.store.database import OUTAGES, Database, first_line
+from harness_s.store.database import OUTAGES, Database
 from harness_s.store.embedded import embedded_postgres
 from harness_s.store.log import Log
 from harness_s.values import Value, to_bytes

@@ -44,6 +44,7 @@ class Log:
 
     def take_over(self, stream_id: str, run_id: str) -> int:
         """Become the stream's one coordinator. From now on Postgres refuses every earlier epoch."""
+        self.database.run("DELETE FROM harness_s.detached WHERE run_id = :stream", stream=stream_id)
         [(epoch,)] = self.database.run(
             """INSERT INTO harness_s.streams VALUES (:stream, :run, 1)
                ON CONFLICT (stream_id) DO UPDATE SET epoch = streams.epoch + 1 RETURNING epoch""",
@@ -108,6 +109,15 @@ class Log:
 
     def events(self, stream_id: str, kind: type[E], after: int = 0) -> list[E]:
         return [each.event for each in self.read(stream_id, after, [kind]) if isinstance(each.event, kind)]
+
+    def ages(self, stream_id: str, types: Sequence[type[Event]]) -> list[tuple[int, str, float]]:
+        """The number and type of each such event, and how many seconds ago it was recorded."""
+        return self.database.run(
+            """SELECT seq, type, CAST(extract(epoch FROM now() - recorded_at) AS float8) FROM harness_s.events
+               WHERE stream_id = :stream AND type = ANY(:types) ORDER BY seq""",
+            stream=stream_id,
+            types=[each.type for each in types],
+        )
 
     def streams(self, run_id: str) -> list[str]:
         """The run's own stream, then its children."""

@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from harness_s.restarts import Restarts
 from harness_s.store.embedded import POLL_SECONDS, USER, Home, try_lock
 
 INSTALLATION = "pginstall18"  # the major version is pinned: another could not read the data
-_QUICK_EXITS_ALLOWED = 10
 _PR_SET_PDEATHSIG = 1
 _SETTINGS = {
     "listen_addresses": "",
@@ -47,14 +47,14 @@ class Server:
             sys.exit("initdb failed")
         draft.rename(self._home.data)
 
-    def start(self) -> "subprocess.Popen[bytes]":
+    def start(self, **overrides: str) -> "subprocess.Popen[bytes]":
         # Only a supervisor starts a server here, and its server dies with it, so this file is stale.
         # Postgres would believe it if its process id had been reused, as after a reboot.
         if sys.platform == "linux" and not self._has_orphan():
             (self._home.data / "postmaster.pid").unlink(missing_ok=True)
         for lock in self._socket.glob(".s.PGSQL.*.lock"):
             lock.unlink()
-        settings = _SETTINGS | {"unix_socket_directories": str(self._socket)}
+        settings = _SETTINGS | {"unix_socket_directories": str(self._socket)} | overrides
         return self._spawn(
             "postgres", self._home.data, *(f"--{name}={value}" for name, value in settings.items())
         )
@@ -117,15 +117,14 @@ def supervise(home: Home) -> None:
         server = Server(home, Path(socket))
         if not home.data.exists():
             server.create()
-        postgres, started, quick_exits = server.start(), time.monotonic(), 0
+        postgres, restarts = server.start(), Restarts(quick_seconds=5, allowed=10)
         while not try_lock(clients, fcntl.LOCK_EX):
             time.sleep(2 * POLL_SECONDS)
             if postgres.poll() is not None:
-                quick_exits = quick_exits + 1 if time.monotonic() - started < 5 else 0
-                if quick_exits > _QUICK_EXITS_ALLOWED:
+                if not restarts.may_restart():
                     sys.exit(1)
                 time.sleep(0.5)
-                postgres, started = server.start(), time.monotonic()
+                postgres = server.start()
         postgres.send_signal(signal.SIGINT)  # a fast, clean shutdown
         postgres.wait()
     home.address.unlink()

@@ -24,6 +24,15 @@ def tokenizer_files(model: Path) -> list[Path]:
     return sorted(file for pattern in _TOKENIZER_FILES for file in model.glob(pattern) if file.is_file())
 
 
+def model_files(model: Path) -> list[Path]:
+    """What loading needs, of a folder that may also hold other formats and a trainer's state."""
+    return sorted({*model.glob("*.safetensors"), *model.glob("*.json"), *tokenizer_files(model)})
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
 def weights_digest(model: Path) -> str:
     """Over each tensor's name, type, shape and bytes, so that sharding and metadata do not count."""
     tensors = []
@@ -41,7 +50,7 @@ def weights_digest(model: Path) -> str:
 
 def files_digest(folder: Path) -> str:
     digests = []
-    for file in _files(folder):
+    for file in files_in(folder):
         with file.open("rb") as stream:
             digests.append(
                 (file.relative_to(folder).as_posix(), hashlib.file_digest(stream, "sha256").hexdigest())
@@ -93,10 +102,6 @@ class Checkpoints:
         self.weights = Shelf(run_dir / "weights", weights_digest)
         # A restart point is pickled, so its bytes are what must be trusted.
         self.restart_points = Shelf(run_dir / "restart_points", files_digest)
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
 def _sync(path: Path) -> None:

@@ -22,8 +22,7 @@ ALTER TABLE harness_s.open_jobs ADD COLUMN worker_id uuid;
 
 CREATE TABLE harness_s.detached (
     run_id    text PRIMARY KEY REFERENCES harness_s.streams,
-    epoch     integer NOT NULL,  -- it is void once the stream has another
-    worker_id uuid               -- that coordinates it, for as long as that worker lives
+    worker_id uuid  -- that coordinates it, for as long as that worker lives
 );
 """
 

@@ -1,0 +1,63 @@
+"""What `status` says."""
+
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+from harness_s.cli.progress import activity
+from harness_s.cli.results import aligned
+from harness_s.runs import pace
+from harness_s.runs.stream import Stream
+from harness_s.store.detached import Detached
+from harness_s.store.leases import Leases
+from harness_s.store.log import Log
+from harness_s.store.roster import live_workers
+
+
+def gather(log: Log, run_id: str) -> dict[str, Any]:
+    # Before the log is read, or a run that finishes meanwhile would pass for a stopped one.
+    detached, attended = Detached(log.database).has(run_id), log.is_attended(run_id)
+    stream = Stream(log, run_id)
+    state = stream.training
+    if state.finished or state.paused or state.stopped:
+        standing = "finished" if state.finished else "paused" if state.paused else "stopped"
+    else:
+        standing = "running" if attended or detached else "prepared" if stream.head.seq == 1 else "stopped"
+    awaits_adoption = standing == "running" and not attended
+    return {
+        "run": run_id,
+        "state": standing,
+        "phase": "waiting for a worker with the model queue" if awaits_adoption else activity(state),
+        "step": state.latest.step,
+        "steps": state.steps,
+        "best_step": state.best.step,
+        "weights_digest": state.latest.weights_digest,
+        "open_jobs": state.jobs.open,
+        "events": stream.head.seq,
+        "detached": detached,
+        "throughput": asdict(pace.throughput(log, run_id)),
+        "seconds_left": pace.seconds_left(stream, running=standing == "running"),
+        "queues": Leases(log.database).depths(run_id),
+        "workers": list(map(asdict, live_workers(log.database))),
+    }
+
+
+def describe(facts: dict[str, Any]) -> str:
+    lines = dict(facts)
+    left, queues, workers = (lines.pop(name) for name in ("seconds_left", "queues", "workers"))
+    lines["throughput"] = (
+        "{rollouts_per_minute:.1f} rollouts a minute, {tokens_per_second:.0f} tokens a second".format_map(
+            facts["throughput"]
+        )
+    )
+    lines["time_left"] = "unknown until a step has finished" if left is None else timedelta(seconds=left)
+    for queue, depth in queues.items():
+        lines[f"queue {queue}"] = "{waiting} waiting, {running} running".format_map(depth)
+    lines["workers"] = len(workers)
+    return aligned(lines | {"  {host}:{pid}".format_map(worker): _duties(worker) for worker in workers})
+
+
+def _duties(worker: dict[str, Any]) -> str:
+    notes = [",".join(worker["queues"]), "{jobs} of {concurrency} jobs".format_map(worker)]
+    notes += [f"trains {worker['trains']}"] if worker["trains"] else []
+    return "; ".join([*notes, "draining"] if worker["draining"] else notes)

@@ -1,0 +1,100 @@
+"""Every check, in order. One that fails does not keep the others from running."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+
+from harness_s import plugins
+from harness_s.doctor import host, services
+from harness_s.engines.protocol import Diagnoses, ReadsRecipe
+from harness_s.errors import UserError, first_line
+from harness_s.findings import Finding
+from harness_s.recipes.load import load_recipe, override
+from harness_s.recipes.schema import Recipe
+from harness_s.runs.stream import Stream
+from harness_s.store.location import DATABASE_URL, has_run, open_log, read_marker, shared_url
+from harness_s.training.mirror import open_url
+from harness_s.workers.run_context import cache_dir
+
+Note = tuple[str, Finding]  # with its subject
+
+
+def examine(config: str | None, overrides: Sequence[str], run_dir: Path | None) -> Iterator[Note]:
+    marker = read_marker(run_dir) if run_dir and has_run(run_dir) else None
+    if overrides and not (config or marker):
+        raise UserError("--set needs --config, or the --run-dir of a run")
+    recipe, shared = load_recipe(config, overrides) if config else None, shared_url()
+    with ExitStack() as stack:
+        # Without a store yet, a scratch one shows that the embedded server can start.
+        home = run_dir if marker else Path(stack.enter_context(TemporaryDirectory()))
+        try:
+            log = stack.enter_context(open_log(home))
+        except UserError as error:
+            remedy = (
+                f"check {DATABASE_URL}, that the server runs, and that it admits this user from this host"
+            )
+            yield "store", Finding(str(error), remedy if shared else f"see that log, or set {DATABASE_URL}")
+        else:
+            if marker and not recipe and (run := Stream(log, marker.run_id)).exists:
+                recipe = override(run.training.recipe, overrides)
+            yield from _about("store", services.store(log.database))
+            yield from _about("broker", services.broker(log.database))
+            if shared:
+                yield from _about("workers", services.workers(log.database, recipe))
+    yield from _about("engine", _engine(recipe))
+    yield from _about("gpus", host.gpus(recipe))
+    yield from _about("disk", _disk(recipe, run_dir or Path.cwd()))
+
+
+def _about(subject: str, findings: Iterator[Finding]) -> Iterator[Note]:
+    return ((subject, finding) for finding in findings)
+
+
+def _engine(recipe: Recipe | None) -> Iterator[Finding]:
+    if recipe is None:
+        yield Finding("not checked: give --config, or the --run-dir of a run")
+        return
+    try:
+        engine = plugins.build("engine", recipe.engine.name, recipe.engine.options)
+    except UserError as error:
+        yield Finding(str(error), "correct `engine` in the recipe, or set what it needs")
+        return
+    if isinstance(engine, ReadsRecipe):
+        engine.configure(recipe)
+    if not isinstance(engine, Diagnoses):
+        yield Finding(f"'{recipe.engine.name}' loads, and has no check of its own")
+        return
+    for finding in anyio.run(engine.diagnose):
+        yield Finding(plugins.without_secrets(recipe, finding.text), finding.remedy)
+
+
+def _disk(recipe: Recipe | None, run_dir: Path) -> Iterator[Finding]:
+    model = host.fetched_model(recipe) if recipe else None
+    if recipe and not model:
+        yield Finding(
+            "checkpoints are not counted below: the model is not here yet, and `prepare` fetches it"
+        )
+    needed = host.checkpoint_bytes(recipe, model) if recipe and model else 0
+    yield host.disk(run_dir, needed)
+    if recipe and recipe.checkpoints.url:
+        yield host.disk(cache_dir(), needed)
+        yield _url(recipe.checkpoints.url)
+
+
+def _url(url: str) -> Finding:
+    try:
+        files, root = open_url(url)
+        trial = f"{root}/.doctor-{uuid.uuid4().hex}"
+        files.makedirs(root, exist_ok=True)
+        files.pipe_file(trial, b"trial")
+        files.rm_file(trial)
+    except Exception as error:  # each file system has errors of its own
+        remedy = (
+            "install its fsspec package, and check the address and the credentials in fsspec's configuration"
+        )
+        return Finding(f"cannot write to {url}: {first_line(error)}", remedy)
+    return Finding(f"{url} can be written")

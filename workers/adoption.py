@@ -1,0 +1,77 @@
+"""Coordinating detached runs, each on a thread of this worker. If it dies, another adopts them."""
+
+import logging
+import threading
+from uuid import UUID
+
+from harness_s.errors import RunError, first_line
+from harness_s.events.types import RunStarted
+from harness_s.runs.coordinator import Broker, Coordinator
+from harness_s.runs.stream import Stream
+from harness_s.store.database import OUTAGES
+from harness_s.store.detached import Detached
+from harness_s.store.log import Log
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1
+_RETRY_SECONDS = 10
+
+
+class _Leaving(Exception):
+    """The worker is shutting down."""
+
+
+class Adoption:
+    def __init__(self, log: Log, broker: Broker, worker_id: UUID) -> None:
+        self._log, self._broker, self._worker_id = log, broker, worker_id
+        self._detached = Detached(log.database)
+        self._leaving = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._watch, name="adoption", daemon=True).start()
+
+    def hand_back(self) -> None:
+        """Returns at once: the coordinators end at their next tick."""
+        self._leaving.set()
+
+    def _watch(self) -> None:
+        while not self._leaving.wait(_POLL_SECONDS):
+            try:
+                for run_id, epoch in self._detached.adopt(self._worker_id):
+                    threading.Thread(
+                        target=self._keep, args=(run_id, epoch), name=run_id, daemon=True
+                    ).start()
+            except OUTAGES as error:
+                logger.warning("waiting for the store: %s", first_line(error))
+
+    def _keep(self, run_id: str, epoch: int) -> None:
+        over = self._coordinate(run_id, epoch)
+        while True:
+            try:
+                release = self._detached.remove if over else self._detached.hand_back
+                return release(run_id, self._worker_id)
+            except OUTAGES:  # until this is recorded, no other worker can adopt the run
+                if self._leaving.wait(_POLL_SECONDS):
+                    return None
+
+    def _coordinate(self, run_id: str, epoch: int) -> bool:
+        """True if the run needs no coordinator any more, or has another."""
+        try:
+            start = self._log.events(run_id, RunStarted)[-1]
+            Coordinator(Stream(self._log, run_id), start, self._broker, lambda *_: None, self._tick).run(
+                epoch
+            )
+        except RunError as error:
+            logger.warning("%s: %s", run_id, error)
+        except _Leaving:
+            return False
+        except Exception:
+            logger.exception("coordinating %s failed", run_id)
+            self._leaving.wait(_RETRY_SECONDS)
+            return False
+        return True
+
+    def _tick(self) -> None:
+        if self._leaving.is_set():
+            raise _Leaving
