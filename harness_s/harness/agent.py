@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from harness_s.engines.chat import Chat
-from harness_s.engines.protocol import Generation
+from harness_s.engines.protocol import ContextFull, Generation
 from harness_s.environments.protocol import Tool, World
 from harness_s.events.trajectory import Action, Call, Message, Segment, StopReason, Transcript
 from harness_s.harness import context, hooks, memory, prompts, tool_view
@@ -61,7 +61,10 @@ class Agent:
         room = self._rules.context_window - len(self._conversation.ids)
         if room <= 0:
             return "context_full"
-        generation = await self._policy(self._conversation.ids, min(room, self._rules.max_tokens))
+        try:
+            generation = await self._policy(self._conversation.ids, min(room, self._rules.max_tokens))
+        except ContextFull:
+            return "context_full"
         self._model_calls += 1
         reply = self._conversation.add_reply(generation)
         try:
