@@ -1,60 +1,31 @@
 """Continuous batching for one set of weights: requests join and leave between forward passes."""
 
-import random
 from collections import deque
-from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import AutoModelForCausalLM
 
 from harness_s.engines.kv_pool import ATTENTION, KVPool, Plan
-from harness_s.engines.protocol import Generation, Request, Weights
+from harness_s.engines.loading import load_model
+from harness_s.engines.protocol import Weights
+from harness_s.engines.replies import Draft, Ticket
 
 TOKENS_PER_PASS = 1024
 
 
-@dataclass(eq=False)
-class Ticket:
-    request: Request
-    reply: Future[Generation] = field(default_factory=Future)
-    abandoned: bool = False
-
-
-class _Sequence:
+class _Sequence(Draft):
     def __init__(self, ticket: Ticket, slots: list[int]) -> None:
-        self.ticket, self.request, self.slots = ticket, ticket.request, slots
-        self.tokens = list(self.request.prompt)
-        self.logprobs: list[float] = []
-        self.random = random.Random(self.request.seed)  # its own, whatever shares the batch
+        super().__init__(ticket)
+        self.slots = slots
 
     @property
     def slots_needed(self) -> int:
         return len(self.request.prompt) + self.request.max_tokens - len(self.slots)
 
 
-class _CpuLinear(torch.nn.Linear):
-    """With the few rows of a decoding pass, a CPU multiplies faster with the weights on the left."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        rows = input.flatten(0, -2)
-        if self.bias is not None or not 1 < len(rows) <= 128:
-            return super().forward(input)
-        return (self.weight @ rows.T).T.contiguous().unflatten(0, input.shape[:-1])
-
-
 class Batcher:
     def __init__(self, weights: Weights, device: torch.device, dtype: torch.dtype, cache_tokens: int) -> None:
         self.weights = weights
-        model: Any = AutoModelForCausalLM.from_pretrained(
-            weights.path, dtype=dtype, attn_implementation=ATTENTION
-        )
-        self._model = model.to(device).eval()
-        for module in model.modules():
-            if device.type == "cpu" and type(module) is torch.nn.Linear:
-                module.__class__ = _CpuLinear
+        self._model = load_model(weights, device, dtype, ATTENTION)
         self._device, self._cache_tokens = device, cache_tokens
         self._pool = KVPool(cache_tokens)
         self._running: list[_Sequence] = []
@@ -114,31 +85,8 @@ class Batcher:
         ).logits[0]
         self.tokens_computed += len(tokens)
         for sequence, logits_V in zip(ready, logits_SV.float(), strict=True):
-            self._advance(sequence, *_draw(logits_V, sequence.request.temperature, sequence.random))
-
-    def _advance(self, sequence: _Sequence, token: int, logprob: float) -> None:
-        request = sequence.request
-        sequence.tokens.append(token)
-        sequence.logprobs.append(logprob)
-        stopped = token in request.stop_ids
-        if stopped or len(sequence.logprobs) == request.max_tokens:
-            self._running.remove(sequence)
-            reply = sequence.tokens[len(request.prompt) :]
-            sequence.ticket.reply.set_result(
-                Generation(reply, sequence.logprobs, stopped, self.weights.digest)
-            )
+            if sequence.advance(logits_V, self.weights.digest):
+                self._running.remove(sequence)
 
     def unanswered(self) -> list[Ticket]:
         return [sequence.ticket for sequence in self._running]
-
-
-def _draw(logits_V: Tensor, temperature: float, stream: random.Random) -> tuple[int, float]:
-    logprobs_V = (logits_V / (temperature or 1.0)).log_softmax(-1)
-    if temperature == 0:
-        token = int(logprobs_V.argmax())
-    else:
-        cumulative_V = logprobs_V.exp().cumsum(-1, dtype=torch.float64)
-        token = int(torch.searchsorted(cumulative_V, stream.random() * cumulative_V[-1], right=True))
-    if token == len(logprobs_V) or not logprobs_V[token].isfinite():
-        raise FloatingPointError("the model's logits are not finite")
-    return token, float(logprobs_V[token])

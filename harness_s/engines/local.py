@@ -4,16 +4,25 @@ import asyncio
 import queue
 import threading
 from collections import deque
-from typing import TYPE_CHECKING, Literal
+from collections.abc import AsyncIterator, Collection
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from pydantic import PositiveInt
 
-from harness_s.engines.protocol import Generation, Request
+from harness_s.engines.protocol import Engine, Generation, Request, Weights
+from harness_s.engines.turns import Turns
 from harness_s.recipes.schema import Device
 from harness_s.values import Value
 
 if TYPE_CHECKING:
-    from harness_s.engines.batcher import Batcher, Ticket
+    from harness_s.engines.batcher import Batcher
+    from harness_s.engines.recurrent import RecurrentSampler
+    from harness_s.engines.replies import Ticket
+
+_ONLY_SERVER = ["local"]
+_Answer = TypeVar("_Answer")
 
 
 class LocalOptions(Value):
@@ -27,9 +36,11 @@ class LocalEngine:
 
     def __init__(self, **options: object) -> None:
         self._options = LocalOptions.model_validate(options)
-        self._inbox: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()  # None asks for a release
+        # None asks for a release if the engine is idle now, and a future for one as soon as it is.
+        self._inbox: queue.SimpleQueue[Ticket | Future[None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="local-engine", daemon=True)
-        self._batcher: Batcher | None = None
+        self._batcher: Batcher | RecurrentSampler | None = None
+        self._turns = Turns()
 
     @property
     def tokens_computed(self) -> int:
@@ -37,58 +48,97 @@ class LocalEngine:
         return self._batcher.tokens_computed if self._batcher else 0
 
     async def generate(self, request: Request) -> Generation:
-        from harness_s.engines.batcher import Ticket
+        from harness_s.engines.replies import Ticket
 
-        if self._thread.ident is None:
-            self._thread.start()
         ticket = Ticket(request)
-        ticket.reply.set_running_or_notify_cancel()  # so that a cancelled caller cannot race the reply
-        self._inbox.put(ticket)
         try:
-            return await asyncio.wrap_future(ticket.reply)
+            return await self._ask(ticket, ticket.reply)
         finally:
             ticket.abandoned = True
+
+    @asynccontextmanager
+    async def episode(self, weights: Weights) -> AsyncIterator[Engine]:
+        async with self._turns.seat(weights.digest, _ONLY_SERVER):
+            yield self
 
     def release(self) -> None:
         self._inbox.put(None)
 
-    def _serve(self) -> None:
-        from harness_s.hardware import release_memory
+    @asynccontextmanager
+    async def stepping_aside(self, gpus: Collection[int]) -> AsyncIterator[bool]:
+        gpu = await asyncio.to_thread(self._gpu)
+        if gpu is None:
+            self.release()
+        if gpu not in gpus:
+            yield False
+            return
+        async with self._turns.aside(_ONLY_SERVER):
+            freed: Future[None] = Future()
+            await self._ask(freed, freed)
+            yield True
 
+    def _gpu(self) -> int | None:
+        from harness_s.hardware import pick_device
+
+        device = pick_device(self._options.device)
+        return (device.index or 0) if device.type == "cuda" else None
+
+    async def _ask(self, message: "Ticket | Future[None]", answer: Future[_Answer]) -> _Answer:
+        if self._thread.ident is None:
+            self._thread.start()
+        answer.set_running_or_notify_cancel()  # so that a cancelled caller cannot race the answer
+        self._inbox.put(message)
+        return await asyncio.wrap_future(answer)
+
+    def _serve(self) -> None:
         waiting: deque[Ticket] = deque()
+        releases: list[Future[None]] = []
         while True:
             idle = not waiting and not (self._batcher and self._batcher.busy)
-            if idle or not self._inbox.empty():
-                if ticket := self._inbox.get():
-                    waiting.append(ticket)
+            if idle and releases:
+                self._unload()
+                releases.pop().set_result(None)
+            elif idle or not self._inbox.empty():
+                if isinstance(message := self._inbox.get(), Future):
+                    releases.append(message)
+                elif message:
+                    waiting.append(message)
                 elif idle:
-                    self._batcher = None
-                    release_memory()
-                continue
-            try:
-                self._batcher_for(waiting).step(waiting)
-            except Exception as error:
-                failed = self._batcher.unanswered() if self._batcher else []
-                for ticket in failed or ([waiting.popleft()] if waiting else []):
-                    ticket.reply.set_exception(error)
-                self._batcher = None  # its pool may hold slots that were never filled
+                    self._unload()
+            else:
+                self._step(waiting)
 
-    def _batcher_for(self, waiting: "deque[Ticket]") -> "Batcher":
+    def _step(self, waiting: "deque[Ticket]") -> None:
+        try:
+            self._batcher_for(waiting).step(waiting)
+        except Exception as error:
+            failed = self._batcher.unanswered() if self._batcher else []
+            for ticket in failed or ([waiting.popleft()] if waiting else []):
+                ticket.reply.set_exception(error)
+            self._batcher = None  # its pool may hold slots that were never filled
+
+    def _batcher_for(self, waiting: "deque[Ticket]") -> "Batcher | RecurrentSampler":
         """The loaded weights while they are in use, then those of the oldest request, with a cold cache."""
+        if self._batcher and not self._batcher.busy and self._batcher.weights != waiting[0].request.weights:
+            self._unload()  # never two models in memory
+        self._batcher = self._batcher or self._load(waiting[0].request.weights)
+        return self._batcher
+
+    def _load(self, weights: Weights) -> "Batcher | RecurrentSampler":
         import torch
 
         from harness_s.engines.batcher import Batcher
+        from harness_s.engines.loading import is_recurrent
+        from harness_s.engines.recurrent import RecurrentSampler
         from harness_s.hardware import pick_device
 
-        if self._batcher is None or not (
-            self._batcher.busy or self._batcher.weights == waiting[0].request.weights
-        ):
-            self._batcher = None  # never two models in memory
-            options = self._options
-            self._batcher = Batcher(
-                waiting[0].request.weights,
-                pick_device(options.device),
-                getattr(torch, options.dtype),
-                options.cache_tokens,
-            )
-        return self._batcher
+        device, dtype = pick_device(self._options.device), getattr(torch, self._options.dtype)
+        if is_recurrent(weights):
+            return RecurrentSampler(weights, device, dtype)
+        return Batcher(weights, device, dtype, self._options.cache_tokens)
+
+    def _unload(self) -> None:
+        from harness_s.hardware import release_memory
+
+        self._batcher = None
+        release_memory()
