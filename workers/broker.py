@@ -42,6 +42,7 @@ def create_app(database: Database, *, consumes: bool) -> Any:
         accept_content=["json"],
         task_ignore_result=True,
         task_publish_retry=False,
+        task_acks_late=True,  # so that a full worker takes no message that an idle one could
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
     )

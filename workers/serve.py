@@ -5,11 +5,12 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from typing import Any
 
 from anyio.from_thread import start_blocking_portal
 from celery.signals import worker_shutting_down
 
-from harness_s.runs.core.jobs import slot_of
+from harness_s.events.types import QUEUES
 from harness_s.store.log import Log
 from harness_s.store.roster import Membership
 from harness_s.workers.adoption import Adoption
@@ -18,6 +19,7 @@ from harness_s.workers.runner import Runner, TrainerFactory
 from harness_s.workers.updates import Trainer
 
 _PASS_ON_SECONDS = 0.05
+_QUEUES = {queue_name(queue): queue for queue in QUEUES}
 
 
 def serve(log: Log, queues: Sequence[str], concurrency: int, make_trainer: TrainerFactory = Trainer) -> None:
@@ -35,10 +37,11 @@ def serve(log: Log, queues: Sequence[str], concurrency: int, make_trainer: Train
         if "model" in queues:
             adoption.start()
 
-        def run_job(stream_id: str, job_id: str) -> None:
-            if slot_of(job_id).startswith("update/") and not membership.should_train(stream_id):
+        def run_job(task: Any, stream_id: str, job_id: str) -> None:
+            queue = _QUEUES[task.request.delivery_info["routing_key"]]
+            if membership.draining or (queue == "train" and not membership.should_train(stream_id)):
                 time.sleep(_PASS_ON_SECONDS)
-                broker.publish(stream_id, [(job_id, "train")])
+                broker.publish(stream_id, [(job_id, queue)])
             else:
                 runner.handle(stream_id, job_id)
 
@@ -46,7 +49,7 @@ def serve(log: Log, queues: Sequence[str], concurrency: int, make_trainer: Train
             membership.draining = True
             adoption.hand_back()
 
-        app.task(name=TASK, shared=False)(run_job)
+        app.task(name=TASK, shared=False, bind=True)(run_job)
         worker_shutting_down.connect(drain)
         app.Worker(
             hostname=f"harness-s-{os.getpid()}@{socket.gethostname()}",
