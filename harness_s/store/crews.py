@@ -59,14 +59,15 @@ class Crew:
         )
 
 
-def candidates(database: Database, leader: UUID, preferred: Sequence[UUID]) -> list[UUID]:
-    """The other workers that could join: the preferred ones, then those that hold no learner."""
+def candidates(database: Database, leader: UUID, last_crew: int | None) -> list[UUID]:
+    """The other workers that could join: that crew's, then those that hold no learner."""
     rows = database.run(
         """SELECT worker_id FROM harness_s.live_workers
            WHERE 'train' = ANY(queues) AND NOT draining AND worker_id <> :leader
-           ORDER BY array_position(CAST(:preferred AS uuid[]), worker_id), trains IS NOT NULL, worker_id""",
+           ORDER BY array_position((SELECT workers FROM harness_s.crews WHERE crew_id = :last), worker_id),
+               trains IS NOT NULL, worker_id""",
         leader=leader,
-        preferred=list(preferred),
+        last=last_crew,
     )
     return [worker for (worker,) in rows]
 
@@ -86,10 +87,12 @@ def call_up(database: Database, run_id: str, start_seq: int, workers: Sequence[U
     return Crew(database, *row)
 
 
-def oldest_for(database: Database, worker: UUID) -> Crew | None:
+def oldest_for(database: Database, worker: UUID, before: int | None = None) -> Crew | None:
     rows = database.run(
         """SELECT crew_id, run_id, start_seq, workers FROM harness_s.crews
-           WHERE ended_at IS NULL AND :worker = ANY(workers) ORDER BY crew_id LIMIT 1""",
+           WHERE ended_at IS NULL AND :worker = ANY(workers) AND (crew_id < :before) IS NOT FALSE
+           ORDER BY crew_id LIMIT 1""",
         worker=worker,
+        before=before,
     )
     return Crew(database, *rows[0]) if rows else None

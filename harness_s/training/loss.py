@@ -1,14 +1,34 @@
 """The objective, token by token."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import astuple, dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from harness_s.training.packing import Pack
+from harness_s.training.policy import Policy
 
 MAX_SAMPLER_WEIGHT = 2.0
+
+
+@dataclass
+class Tally:
+    """The loss so far, and running figures over the policy tokens."""
+
+    max_drift: float = 0.0
+    loss: float = 0.0
+    tokens: float = 0.0
+    drift: float = 0.0
+    entropy: float = 0.0
+    clipped: float = 0.0
+
+    def row(self, device: torch.device) -> Tensor:
+        return torch.tensor(astuple(self), dtype=torch.float64, device=device)
+
+    @classmethod
+    def of_rows(cls, rows: Tensor) -> Self:
+        return cls(float(rows[:, 0].max()), *rows[:, 1:].sum(0).tolist())
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,11 @@ class Objective:
 
     def loss(self, model: Any, pack: Pack, device: torch.device) -> tuple[Tensor, float]:
         """The pack's share of the step's loss, and the largest gap to the sampler's log-probabilities."""
+        tally = Tally()
+        return self.measure(Policy(model), pack, device, tally), tally.max_drift
+
+    def measure(self, policy: Any, pack: Pack, device: torch.device, tally: Tally) -> Tensor:
+        """The pack's share of the step's loss. Its figures are added to the tally."""
         samples, nodes, tokens = zip(*pack.targets(), strict=True)
         nodes_T, tokens_T = (
             torch.tensor([x for each in lists for x in each], device=device) for lists in (nodes, tokens)
@@ -35,28 +60,22 @@ class Objective:
             [s.kind == "transfer" for s, n in zip(samples, nodes, strict=True) for _ in n], device=device
         )
         needed_R, row_T = (2 * nodes_T + plain_T).unique(return_inverse=True)
-        logits_RV = (
-            model(
-                input_ids=torch.tensor([pack.tokens], device=device),
-                position_ids=torch.tensor([pack.positions], device=device),
-                attention_mask=pack.visibility(device),
-                logits_to_keep=needed_R // 2,
-                use_cache=False,
-            )
-            .logits[0]
-            .float()
-        )
-        if self.temperature != 1:
-            logits_RV = logits_RV / torch.where(needed_R % 2 == 1, 1.0, self.temperature)[:, None]
-        logprobs_T = logits_RV.log_softmax(-1)[row_T, tokens_T]
+        temperature_R = torch.where(needed_R % 2 == 1, 1.0, self.temperature)
+        logprobs_T, entropy_T = policy(pack, needed_R // 2, temperature_R, row_T, tokens_T)
 
-        total, drift = logprobs_T.new_zeros(()), 0.0
+        total: Tensor = logprobs_T.new_zeros(())
         for sample, own_T in zip(samples, logprobs_T.split([len(each) for each in nodes]), strict=True):
             terms_T = own_T
             if sample.kind == "policy":
-                # A batch makes one update, so the weights at hand are the old policy.
+                # A batch makes one update, so the weights at hand are the old policy and the ratio is 1.
                 old_T, sampler_T = own_T.detach(), own_T.new_tensor(sample.segment.logprobs)
                 terms_T = self.policy_terms(own_T, old_T, sampler_T, sample.advantage)
-                drift = max(drift, float((old_T - sampler_T).abs().max()))
+                gap_T = old_T - sampler_T
+                tally.max_drift = max(tally.max_drift, float(gap_T.abs().max()))
+                tally.drift += float(gap_T.abs().sum())
+                tally.clipped += int((gap_T.exp() > MAX_SAMPLER_WEIGHT).sum())
             total = total - sample.weight * terms_T.sum()
-        return total, drift
+        tally.loss += total.item()
+        tally.tokens += int((~plain_T).sum())
+        tally.entropy += float(entropy_T.detach()[~plain_T].sum())
+        return total

@@ -7,6 +7,7 @@ from itertools import takewhile
 import torch
 from torch import Tensor
 
+from harness_s.events.trajectory import Segment
 from harness_s.training.samples import Sample
 
 _MOST_MASKED_TOKENS = 16384  # a mask grows with the square of its pack
@@ -28,8 +29,12 @@ class Pack:
     def has_room(self, context: Sequence[int], most_tokens: int) -> bool:
         shared = len(self.shared_path(context))
         if shared > most_tokens // 2:  # a long prompt does not count, or each pack would compute it again
-            most_tokens = max(most_tokens, min(most_tokens + shared, _MOST_MASKED_TOKENS))
-        return shared == len(context) or len(self.tokens) + len(context) - shared <= most_tokens
+            most_tokens += shared
+        size = len(self.tokens) + len(context) - shared
+        return shared == len(context) or size <= min(most_tokens, _MOST_MASKED_TOKENS)
+
+    def begins(self, context: Sequence[int]) -> bool:
+        return len(self.shared_path(context)) == len(self.tokens)
 
     def add(self, sample: Sample, context: Sequence[int]) -> None:
         shared = self.shared_path(context)
@@ -62,16 +67,36 @@ class Pack:
             )
 
 
-def pack(samples: Sequence[Sample], most_tokens: int) -> list[Pack]:
-    """Sorting puts samples with a common prefix side by side."""
+def pack(samples: Sequence[Sample], most_tokens: int, *, branching: bool = True) -> list[Pack]:
+    """Sorting puts samples with a common prefix side by side. Without branching, no pack needs a mask."""
     packs: list[Pack] = []
     for context, sample in sorted(
         ((_context(sample), sample) for sample in samples), key=lambda pair: pair[0]
     ):
-        if not (packs and packs[-1].has_room(context, most_tokens)):
+        fits = packs and (
+            packs[-1].has_room(context, most_tokens) if branching else packs[-1].begins(context)
+        )
+        if not fits:
             packs.append(Pack())
         packs[-1].add(sample, context)
     return packs
+
+
+def deal(packs: Sequence[Pack], ranks: int) -> list[list[Pack]]:
+    """Equally many for each rank. ZeRO makes ranks wait for each other, so each round's are of like size."""
+    if ranks == 1:
+        return [list(packs)]
+    hands: list[list[Pack]] = [[] for _ in range(ranks)]
+    waiting = sorted(packs, key=lambda each: len(each.tokens))
+    while waiting:
+        for hand in sorted(hands, key=lambda hand: sum(len(each.tokens) for each in hand)):
+            hand.append(waiting.pop() if waiting else blank())
+    return hands
+
+
+def blank() -> Pack:
+    """A pass that gives every weight a gradient of zero."""
+    return pack([Sample("transfer", Segment([0, 0], [False, True]), weight=0.0)], 1)[0]
 
 
 def _context(sample: Sample) -> list[int]:

@@ -1,0 +1,19 @@
+"""An update's samples, read from the log."""
+
+from harness_s.events.trajectory import decode_segments
+from harness_s.events.types import UpdateRequested
+from harness_s.training.samples import Sample, TaskBatch, weigh
+from harness_s.workers.run_context import RunContext
+
+
+def read_samples(run: RunContext, job: UpdateRequested) -> list[Sample]:
+    tasks = [
+        TaskBatch(
+            group=[
+                (decode_segments(run.log.blob(each.tokens_blob)), each.advantage) for each in group.members
+            ],
+            transfers=[decode_segments(run.log.blob(each.tokens_blob)) for each in group.transfers],
+        )
+        for group in job.groups
+    ]
+    return weigh(tasks, run.recipe.transfer.weight)
