@@ -31,7 +31,8 @@ def jobs_by_pid(run):
 def test_two_ranks_make_the_one_rank_update_while_a_worker_dies_and_another_joins(
     services, new_run, unbroken, tiny_model
 ):
-    run = new_run(services, "trainer.ranks=2", "trainer.zero_stage=2", "trainer.device=cpu")
+    # Small packs, so that both ranks have work.
+    run = new_run(services, "trainer={ranks: 2, zero_stage: 2, device: cpu, micro_batch_tokens: 100}")
     (run.control / "hold").write_text("60")
     sampler = ("worker", "--queues", "rollout,model", "--concurrency", 2)
     with (
@@ -60,7 +61,7 @@ def test_two_ranks_make_the_one_rank_update_while_a_worker_dies_and_another_join
         expected - parameters(tiny_model)
     ).norm()
     print(f"two ranks differ from one by {gap:.1e} of the distance trained")
-    assert gap < 1e-3
+    assert 0 < gap < 1e-3
 
 
 def test_a_message_is_json_and_holds_only_the_ids(services, new_run):

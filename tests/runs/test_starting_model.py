@@ -6,6 +6,7 @@ from harness_s.errors import UserError
 from harness_s.recipes.load import load_recipe
 from harness_s.runs.frozen import recipe_changes
 from harness_s.runs.starting_model import find
+from tests.support.docs import examples
 from tests.support.tiny_qwen import save_tiny_qwen3, save_tiny_qwen35
 
 THINKING_OFF = "policy.chat_template_kwargs.enable_thinking=false"
@@ -58,3 +59,8 @@ def test_template_options_cannot_change_on_a_resume(tmp_path):
     assert list(recipe_changes(recipe(tmp_path), recipe(tmp_path, THINKING_OFF))) == [
         "policy.chat_template_kwargs.enable_thinking was null and is now false"
     ]
+
+
+def test_the_manual_s_recipe_loads(tmp_path):
+    (tmp_path / "recipe.yml").write_text(*examples("models.md", "yaml"))
+    assert load_recipe(str(tmp_path / "recipe.yml")).policy.chat_template_kwargs == {"enable_thinking": False}
