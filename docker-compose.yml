@@ -10,6 +10,7 @@ x-client: &client
     # Outside the URL, the password needs no escaping.
     PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:?set it in .env, as .env.example shows}
     HARNESS_S_BROKER_URL: redis://:${VALKEY_PASSWORD:?set it in .env, as .env.example shows}@valkey:6379/0
+    SGLANG_PYTHON: /opt/sglang/bin/python # for recipes; only the GPU image has it
     HF_TOKEN:
   volumes:
     - runs:/runs

@@ -9,7 +9,7 @@ RUN apt-get update \
         build-essential libibverbs1 libnuma1 python3-dev python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
-# SGLang pins its own torch and transformers. The engine's option `python` is /opt/sglang/bin/python.
+# SGLang pins its own torch and transformers. SGLANG_PYTHON in docker-compose.yml points here.
 RUN python3 -m venv /opt/sglang && /opt/sglang/bin/pip install sglang==1.0.1
 
 COPY constraints.txt .

@@ -115,6 +115,11 @@ def test_the_cpu_image_gets_a_torch_without_cuda_before_anything_asks_for_one(ev
     assert first.endswith("--index-url https://download.pytorch.org/whl/cpu torch")
 
 
+def test_the_gpu_image_installs_sglang_where_recipes_are_told_it_is(every):
+    pip = every["gpu-worker"]["environment"]["SGLANG_PYTHON"].replace("/python", "/pip")
+    assert any(line.endswith(f"{pip} install sglang==1.0.1") for line in dockerfile(every["gpu-worker"]))
+
+
 def valkey_as_composed(**variables):
     """Its command and its health check, to run outside a container."""
     service = services(**variables)["valkey"]
