@@ -28,6 +28,11 @@ def test_the_example_task_and_recipe_load(tmp_path):
     assert load_recipe(str(tmp_path / "recipe.yml")).tasks.test.start == 20
 
 
+def test_the_cluster_s_recipe_loads(tmp_path):
+    (tmp_path / "recipe.yml").write_text(*examples("clusters.md", "yaml"))
+    assert load_recipe(str(tmp_path / "recipe.yml")).trainer.ranks == 8
+
+
 def test_every_command_event_and_recipe_key_is_documented():
     for command in app.registered_commands:
         assert f"| `{command.callback.__name__.replace('_', '-')}" in page("commands.md")

@@ -24,7 +24,8 @@ class Engines:
 
     @contextmanager
     def lend(self, run: RunContext) -> Iterator[Engine]:
-        key = digest_of([run.recipe.engine, run.created.model, run.recipe.trainer.lora])
+        trainer = run.recipe.trainer
+        key = digest_of([run.recipe.engine, run.created.model, trainer.lora, trainer.dtype])
         with self._lock:
             if key not in self._engines:
                 self._close_idle()
