@@ -10,18 +10,14 @@ from pathlib import Path
 import httpx
 
 from harness_s.engines.sglang.engine import SglangEngine
+from harness_s.recipes.schema import Lora
 from tests.support.commands import ROOT, wait_until
 
 VENV = ROOT / "build" / "sglang"
 KEYS = {"api_key": "key-to-sample", "admin_api_key": "key-to-change"}
 LORA = [
-    "--enable-lora",
-    "--lora-backend",
-    "torch_native",
-    "--max-lora-rank",
-    "8",
-    "--lora-target-modules",
-    "all",
+    *("--enable-lora", "--lora-backend", "torch_native", "--max-lora-rank", "8"),
+    *("--lora-target-modules", *Lora().target_modules),
 ]
 LAUNCHING = {
     "python": str(VENV / "bin" / "python"),
@@ -39,7 +35,12 @@ LAUNCHING = {
         ),
         *("--max-total-tokens", 8192, "--max-running-requests", 8, "--disable-overlap-schedule"),
     ],
-    "environment": {"SGLANG_USE_CPU_ENGINE": 1, "TORCHDYNAMO_DISABLE": 1, "OMP_NUM_THREADS": 1},
+    "environment": {
+        "SGLANG_USE_CPU_ENGINE": 1,
+        "TORCHDYNAMO_DISABLE": 1,
+        "OMP_NUM_THREADS": 1,
+        "PYTHONDONTWRITEBYTECODE": "",
+    },
 }
 
 

@@ -11,21 +11,21 @@ from harness_s.training.samples import TaskBatch, weigh
 from tests.engines.contract import generate_all, request_for, weights_in
 from tests.sglang.servers import LORA, serving
 from tests.support.simulation import recipe
-from tests.support.tiny_qwen import save_tiny_qwen3
+from tests.support.tiny_qwen import save_tiny_qwen3, save_tiny_qwen35
 
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture(scope="module")
-def llama(server, tiny_model):
-    return server, tiny_model
-
-
-@pytest.fixture(scope="module")
-def qwen3(tmp_path_factory):
-    model = save_tiny_qwen3(tmp_path_factory.mktemp("qwen3"), seed=0)
-    with serving(model, tmp_path_factory.mktemp("sglang") / "log", *LORA) as server:
-        yield server, model
+@pytest.fixture(scope="module", params=["Llama", "Qwen3", "Qwen3.5"])
+def served(request, tmp_path_factory):
+    if request.param == "Llama":
+        yield request.param, request.getfixturevalue("server"), request.getfixturevalue("tiny_model")
+        return
+    save = {"Qwen3": save_tiny_qwen3, "Qwen3.5": save_tiny_qwen35}[request.param]
+    model = save(tmp_path_factory.mktemp("qwen"), seed=0)
+    flags = [*LORA, "--lora-strict-loading", "--skip-server-warmup"]  # the warm-up would send an image
+    with serving(model, tmp_path_factory.mktemp("sglang") / "log", *flags) as server:
+        yield request.param, server, model
 
 
 async def sample_group(engine, weights, temperature):
@@ -45,11 +45,10 @@ async def sample_group(engine, weights, temperature):
 
 @pytest.mark.parametrize("temperature", [1.0, 0.6])
 @pytest.mark.parametrize("lora", [None, {"rank": 4, "alpha": 8}], ids=["full", "lora"])
-@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
 async def test_the_server_agrees_with_the_trainer_after_an_update(
-    architecture, lora, temperature, request, tmp_path, record_property
+    served, lora, temperature, tmp_path, record_property
 ):
-    server, model = request.getfixturevalue(architecture)
+    architecture, server, model = served
     settings = recipe(
         sampling={"temperature": temperature, "context_window": 512},
         optimizer={"lr": 0.003},
@@ -66,7 +65,7 @@ async def test_the_server_agrees_with_the_trainer_after_an_update(
         stale = learner.update(await sample_group(engine, updated, temperature)).max_drift
     record_property(
         "gap",
-        f"{architecture:6} {'LoRA' if lora else 'full'} at temperature {temperature}: "
+        f"{architecture:7} {'LoRA' if lora else 'full'} at temperature {temperature}: "
         f"{before:.1e} at the start, {after:.1e} after an update, {stale:.1e} when one update behind",
     )
     assert max(before, after) < 1e-3

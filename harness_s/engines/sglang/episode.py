@@ -49,7 +49,7 @@ class Episode:
         """A reply that is cut off goes on where it ended. A seed's draws depend only on the position."""
         if request.weights.digest != self._weights.digest:
             raise ValueError("all of an episode's calls must ask for the weights that it began with")
-        folders.check_ids(self._weights, [*request.prompt, *request.stop_ids])
+        folders.check_ids(self._weights, request.prompt)
         ids: list[int] = []
         logprobs: list[float] = []
         setbacks = 0

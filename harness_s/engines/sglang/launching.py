@@ -41,14 +41,11 @@ class Launcher:
     def __init__(self, options: SglangOptions, gpus: Sequence[int], lora: Lora | None) -> None:
         self.gpus, self._options, self._lora = gpus, options, lora
         self.name = f"SGLang on GPU {','.join(map(str, gpus))}" if gpus else "SGLang on the CPU"
+        self.starting = False
         self._process: Process | None = None
         self._ready_at: float | None = None
         self._exits: list[float] = []  # the quick ones in a row
         self._last_words = ""
-
-    @property
-    def starting(self) -> bool:
-        return self._process is not None and self._ready_at is None
 
     async def start(self, model: Path) -> Client:
         while not (client := await self.running()):
@@ -68,15 +65,8 @@ class Launcher:
         """Waits for a server that is starting, and clears away one that has died or is too slow."""
         if (process := self._process) is None:
             return None
-        while (
-            process.alive
-            and not self._ready_at
-            and time.monotonic() < process.started + self._options.wait_seconds
-        ):
-            await asyncio.sleep(0.2)
-            with suppress(Unreachable):
-                await process.client.ready()
-                self._ready_at = time.monotonic()
+        if not self._ready_at:
+            await self._await_ready(process)
         if process.alive and self._ready_at:
             return process.client
         cause = "It was not ready within 'wait_seconds'. " if process.alive else ""
@@ -92,6 +82,18 @@ class Launcher:
         if self._process:
             self._process.stop()
         self._process = self._ready_at = None
+
+    async def _await_ready(self, process: Process) -> None:
+        self.starting = True
+        try:
+            while process.alive and time.monotonic() < process.started + self._options.wait_seconds:
+                with suppress(Unreachable):
+                    await process.client.ready()
+                    self._ready_at = time.monotonic()
+                    return
+                await asyncio.sleep(0.2)
+        finally:
+            self.starting = False
 
     @property
     def _python(self) -> str:

@@ -15,6 +15,7 @@ from pydantic import (
 
 from harness_s.values import Value
 
+_URL = r"https?://([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[\w./-]*)?"
 _FOR_NAMED = {"api_key", "admin_api_key"}
 _FOR_LAUNCHED = {"gpus", "gpus_per_server", "dtype", "memory_fraction", "arguments", "environment"}
 
@@ -50,7 +51,7 @@ class SglangOptions(Value, hide_input_in_errors=True, coerce_numbers_to_str=True
     def _are_plain_urls(cls, servers: tuple[str, ...] | None) -> tuple[str, ...] | None:
         if servers is None:
             return None
-        if not servers or not all(re.fullmatch(r"https?://[^\s@?#/][^\s@?#]*", url) for url in servers):
+        if not servers or not all(re.fullmatch(_URL, url) for url in servers):
             raise ValueError("give one or more URLs such as http://host:30000, with no password or query")
         return tuple(dict.fromkeys(url.rstrip("/") for url in servers))
 

@@ -27,7 +27,7 @@ _MAIN = (
 )
 # However the worker ends, its end of this pipe closes. The guard then kills its own process group.
 _GUARD = ["sh", "-c", "read _; kill -KILL 0"]
-_TAIL_LINES = 40
+_KEPT_LINES, _SHOWN_LINES = 200, 20
 
 
 class Process:
@@ -35,7 +35,7 @@ class Process:
         self.started = time.monotonic()
         port, self._keys = _free_port(), (secrets.token_hex(16), secrets.token_hex(16))
         self.client = Client(f"http://127.0.0.1:{port}", *map(SecretStr, self._keys))
-        self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
+        self._tail: deque[str] = deque(maxlen=_KEPT_LINES)
         self._scratch = tempfile.TemporaryDirectory(prefix="harness-s-sglang-")
         on_loopback = {
             "SGLANG_HOST_IP": "127.0.0.1",  # or it asks an outside address for its own
@@ -79,7 +79,7 @@ class Process:
         """The likely cause comes first, since the log keeps only the start of an error."""
         tail = list(self._tail)
         causes = [line for line in tail if re.search("(error|exception):", line, re.IGNORECASE)]
-        return "\n".join([*causes[-1:], "Its output ends:", *tail])
+        return "\n".join([*causes[-1:], "Its output ends:", *tail[-_SHOWN_LINES:]])
 
     def _follow(self, arguments: Sequence[str]) -> None:
         assert self._server.stdin and self._server.stdout
