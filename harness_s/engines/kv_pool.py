@@ -5,16 +5,19 @@ of slots, so sequences that begin alike share slots and their common prefix is c
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface
 
+from harness_s.attention import attend
+
 ATTENTION = "harness_s_pooled"
+_CALL_COST, _READ_COST = 2000, 8  # of one call and of reading one slot, where a query's use of a slot costs 1
 
 
 class KVPool:
@@ -55,13 +58,38 @@ class KVPool:
         return keys.index_copy_(0, slots, key_THD), values.index_copy_(0, slots, value_THD)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Block:
-    """Sequences that attend in one call: S of them, with Q new tokens and up to L visible ones each."""
+    """Sequences that attend in one call, to all of their slots under a mask."""
 
-    rows_SQ: Tensor
-    slots_SL: Tensor
-    visible_S1QL: Tensor
+    members: list[tuple[list[int], int]] = field(default_factory=list)  # slots, and how many are new
+    slots: set[int] = field(default_factory=set)
+    queries: int = 0
+
+    def gains_by(self, slots: list[int], new: int) -> bool:
+        """Joining saves a call and reads shared slots once, but every query pays for every slot."""
+        together = _cost(self.queries + new, len(self.slots.union(slots)))
+        return together < _cost(self.queries, len(self.slots)) + _cost(new, len(slots))
+
+    def add(self, slots: list[int], new: int) -> None:
+        self.members.append((slots, new))
+        self.slots.update(slots)
+        self.queries += new
+
+    def mask(self) -> tuple[Tensor, Tensor]:
+        """Its slots, and which of them each query sees."""
+        slots_L = np.sort(np.fromiter(self.slots, np.int64))
+        visible_QL, row = np.zeros((self.queries, len(slots_L)), bool), 0
+        for slots, new in self.members:
+            visible_QL[row : row + new, slots_L.searchsorted(slots)] = np.tri(
+                new, len(slots), len(slots) - new, bool
+            )
+            row += new
+        return torch.from_numpy(slots_L), torch.from_numpy(visible_QL)
+
+
+def _cost(queries: int, slots: int) -> int:
+    return _CALL_COST + slots * (_READ_COST + queries)
 
 
 class Plan:
@@ -75,20 +103,17 @@ class Plan:
         self.positions = torch.tensor(
             [p for slots, new in sequences for p in range(len(slots) - new, len(slots))], device=device
         )
-        # Sequences of about one length go together, so that little is padding.
-        alike: dict[tuple[int, int], list[tuple[int, list[int]]]] = {}
-        row = 0
-        for slots, new in sequences:
-            alike.setdefault((new, len(slots).bit_length()), []).append((row, slots))
-            row += new
-        self.blocks = [self._block(new, members, device) for (new, _), members in alike.items()]
-
-    def _block(self, new: int, members: list[tuple[int, list[int]]], device: torch.device) -> _Block:
-        rows_SQ = torch.tensor([list(range(row, row + new)) for row, _ in members], device=device)
-        # Padding points at slot 0, which is always filled: a masked NaN would still spread.
-        slots_SL = pad_sequence([torch.tensor(slots) for _, slots in members], batch_first=True).to(device)
-        visible_SQL = torch.arange(slots_SL.shape[1], device=device) <= self.positions[rows_SQ][..., None]
-        return _Block(rows_SQ, slots_SL, visible_SQL[:, None])
+        blocks: list[_Block] = []
+        rows: list[int] = []
+        ends = accumulate(new for _, new in sequences)
+        # Sorting puts sequences with a common prefix side by side.
+        for (slots, new), end in sorted(zip(sequences, ends, strict=True)):
+            if not (blocks and blocks[-1].gains_by(slots, new)):
+                blocks.append(_Block())
+            blocks[-1].add(slots, new)
+            rows += range(end - new, end)
+        self.blocks = [(slots.to(device), visible.to(device)) for slots, visible in map(_Block.mask, blocks)]
+        self.rows = torch.tensor(rows, device=device)  # in the order of the blocks
 
 
 def _attend(
@@ -103,22 +128,13 @@ def _attend(
     **_: Any,
 ) -> tuple[Tensor, None]:
     query_THD, key_THD, value_THD = (tensor[0].transpose(0, 1) for tensor in (query, key, value))
-    pooled = plan.pool.write(module.layer_idx, plan.new_slots, key_THD, value_THD)
-    output_THD = query_THD.new_empty(query_THD.shape)
-    for block in plan.blocks:
-        keys_SKLD, values_SKLD = (
-            each.index_select(0, block.slots_SL.flatten()).unflatten(0, block.slots_SL.shape).transpose(1, 2)
-            for each in pooled
-        )
-        query_SHQD = query_THD[block.rows_SQ].transpose(1, 2)
-        shape = query_SHQD.shape
-        if shape[2] == 1:  # heads that share keys act as several queries, which reads those keys once
-            query_SHQD = query_SHQD.reshape(shape[0], keys_SKLD.shape[1], -1, shape[3])
-        output_SHQD = scaled_dot_product_attention(
-            query_SHQD, keys_SKLD, values_SKLD, block.visible_S1QL, scale=scaling, enable_gqa=True
-        )
-        output_THD[block.rows_SQ] = output_SHQD.reshape(shape).transpose(1, 2)
-    return output_THD[None], None
+    keys, values = plan.pool.write(module.layer_idx, plan.new_slots, key_THD, value_THD)
+    queries = query_THD.index_select(0, plan.rows).split([len(visible) for _, visible in plan.blocks])
+    outputs = [
+        attend(query_QHD, keys.index_select(0, slots_L), values.index_select(0, slots_L), visible_QL, scaling)
+        for query_QHD, (slots_L, visible_QL) in zip(queries, plan.blocks, strict=True)
+    ]
+    return query_THD.new_empty(query_THD.shape).index_copy_(0, plan.rows, torch.cat(outputs))[None], None
 
 
 AttentionInterface.register(ATTENTION, _attend)
