@@ -1,5 +1,6 @@
 """This host's share of a learner: in the worker's own process, or in rank processes."""
 
+import ipaddress
 import math
 import os
 import socket
@@ -127,6 +128,9 @@ def listen(run: RunContext) -> socket.socket:
 def own_address(run: RunContext) -> str:
     """The one that this worker was given, or else its end of a connection to the store."""
     if given := os.environ.get(HOST_ADDRESS):
-        return given
+        try:
+            return str(ipaddress.ip_address(given))
+        except ValueError:
+            raise UserError(f"{HOST_ADDRESS} must be an IP address of this host, not '{given}'") from None
     with psycopg.connect(run.log.database.url) as store, socket.socket(fileno=os.dup(store.fileno())) as end:
         return _LOOPBACK if end.family == socket.AF_UNIX else str(end.getsockname()[0])

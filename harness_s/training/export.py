@@ -37,7 +37,7 @@ def write_weights(model: Any, trained: Mapping[str, Tensor], source: Path, folde
 
 
 def _all_but(source: Path, names: set[str]) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for file in source.glob("*.safetensors"):
         with safe_open(file, "pt") as shard:
             tensors |= {name: shard.get_tensor(name) for name in set(shard.keys()) - names}
