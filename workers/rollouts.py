@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 from itertools import count
 
@@ -14,16 +14,18 @@ from harness_s.harness.agent import Agent
 from harness_s.harness.transfer import NotTransferable, restage
 from harness_s.values import derive_seed, sha256, to_bytes
 from harness_s.workers.run_context import Done, RunContext, Work
+from harness_s.workers.stopwatch import Stopwatch
 
 
 def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Work:
     rules, harness, task = run.rules, run.harness(job.harness_blob), run.tasks[job.task_id]
-    weights, calls = run.weights(job.weights_digest), count()
+    weights, calls, watch = run.weights(job.weights_digest), count(), Stopwatch("engine")
 
     async def policy(sampler: Engine, context: Sequence[int], max_tokens: int) -> Generation:
         seed = derive_seed(job.seed, next(calls))
         request = Request(weights, tuple(context), max_tokens, job.temperature, seed, rules.chat.stop_ids)
-        generation = await sampler.generate(request)
+        with watch.timing("engine"):
+            generation = await sampler.generate(request)
         if generation.weights_digest != weights.digest:
             raise RuntimeError(
                 f"the engine served weights {generation.weights_digest[:12]}, not {weights.digest[:12]}"
@@ -36,7 +38,10 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
 
     async def work() -> Done:
         turn = engine.episode(weights) if isinstance(engine, KeepsEpisodes) else nullcontext(engine)
-        async with turn as sampler, run.environment.open(task) as episode:
+        async with AsyncExitStack() as held:
+            with watch.timing("engine"):
+                sampler = await held.enter_async_context(turn)
+            episode = await held.enter_async_context(run.environment.open(task))
             attempt = await Agent(rules, harness, episode, partial(policy, sampler)).run()
             grade = await episode.grade()
         tokens, transcript = encode_segments(attempt.segments), to_bytes(attempt.transcript)
@@ -52,6 +57,7 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
             total_tokens=sum(len(segment.ids) for segment in attempt.segments),
             tokens_blob=sha256(tokens),
             transcript_blob=sha256(transcript),
+            **watch.read(),
         )
         return outcome, [tokens, transcript]
 

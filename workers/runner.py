@@ -19,7 +19,7 @@ from harness_s.workers.engines import Engines
 from harness_s.workers.heartbeat import FIRST_LEASE_SECONDS, Heartbeat
 from harness_s.workers.residency import Residency
 from harness_s.workers.run_context import Done, RunContext, Work
-from harness_s.workers.step_metrics import sampling_metrics
+from harness_s.workers.step_metrics import sampling_metrics, seconds_before_update
 from harness_s.workers.updates import Room, Trainer
 
 logger = logging.getLogger(__name__)
@@ -88,6 +88,7 @@ class Runner:
         assert isinstance(job, events.UpdateRequested)
         with self._heartbeat.holding(lease, runtime.lease_seconds, runtime.update_deadline_seconds):
             sampled = sampling_metrics(self._log, run.run_id, job.step)
+            sampled |= seconds_before_update(self._log, run.run_id, job.step)
             outcome = self._residency.update(run, job)
         return outcome.model_copy(update={"metrics": outcome.metrics | sampled}), []
 

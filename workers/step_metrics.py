@@ -5,9 +5,16 @@ from statistics import fmean
 from typing import get_args
 
 from harness_s.events.trajectory import StopReason, decode_segments
-from harness_s.events.types import RolloutCompleted, StepStarted
+from harness_s.events.types import RolloutCompleted, StepStarted, UpdateRequested
 from harness_s.runs.core.jobs import Phase, phase_of
 from harness_s.store.log import Log
+
+
+def seconds_before_update(log: Log, run_id: str, step: int) -> dict[str, float]:
+    """From the step's start to the request for its update, and from there until now."""
+    started = log.ages(run_id, [StepStarted])[step - 1][2]
+    requested = log.ages(run_id, [UpdateRequested])[-1][2]
+    return {"sampling_seconds": round(started - requested, 3), "waiting_seconds": round(requested, 3)}
 
 
 def sampling_metrics(log: Log, run_id: str, step: int) -> dict[str, float]:
@@ -32,4 +39,6 @@ def sampling_metrics(log: Log, run_id: str, step: int) -> dict[str, float]:
         "max_policy_tokens": max(replies),
         "mean_total_tokens": fmean(contexts),
         "max_total_tokens": max(contexts),
+        "engine_share": sum(each.engine_seconds for each in rollouts)
+        / (sum(each.seconds for each in rollouts) or 1),
     } | {f"stop_{reason}": stops[reason] for reason in get_args(StopReason)}

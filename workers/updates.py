@@ -1,7 +1,6 @@
 """The job that updates the weights. The learner stays resident, and is rebuilt from the log if need be."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,6 +15,7 @@ from harness_s.workers.crew import Contexts, Leader
 from harness_s.workers.host import Host
 from harness_s.workers.host import Room as Room
 from harness_s.workers.run_context import RunContext
+from harness_s.workers.stopwatch import Stopwatch
 
 logger = logging.getLogger(__name__)
 
@@ -32,19 +32,23 @@ class Trainer:
         return self._host.run_id
 
     def update(self, run: RunContext, job: UpdateRequested) -> UpdateCompleted:
-        began, samples = time.monotonic(), read_samples(run, job)
+        watch, samples = Stopwatch("loading", "training", "publishing", "saving"), read_samples(run, job)
         digest, restart_point, rebuilt, probe, metrics = job.parent_digest, None, None, None, {}
         if samples or job.save_restart_point:
             with self._leading(run) as leader:
                 if not (leader.is_resident() and self._stands_before(run, job)):
-                    rebuilt = _rebuild(leader, run, job)
+                    with watch.timing("loading"):
+                        rebuilt = _rebuild(leader, run, job)
                 diverged = rebuilt is not None and rebuilt.reached_digest != job.parent_digest
                 if samples:
-                    metrics = asdict(leader.update(job, samples))
+                    with watch.timing("training"):
+                        metrics = asdict(leader.update(job, samples))
                 if samples or diverged:
-                    probe, digest = leader.probe(), leader.export()
+                    with watch.timing("publishing"):
+                        probe, digest = leader.probe(), leader.export()
                 if job.save_restart_point or diverged:
-                    restart_point = leader.save()
+                    with watch.timing("saving"):
+                        restart_point = leader.save()
                 self._host.holds = (_identity(run, digest), job.step)
         for kind in ("policy", "transfer"):
             metrics[f"{kind}_tokens"] = sum(sum(each.segment.mask) for each in samples if each.kind == kind)
@@ -55,7 +59,7 @@ class Trainer:
             skipped=not samples,
             restart_point=restart_point,
             rebuilt=rebuilt,
-            metrics=metrics | {"seconds": round(time.monotonic() - began, 3)},
+            metrics=metrics | watch.read(),
             probe=probe,
         )
 

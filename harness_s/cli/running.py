@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from harness_s.allocator import prefer_huge_pages
 from harness_s.cli.options import AsJson, Config, DryRun, Overrides, OwnWorker, RunDir, RunName
 from harness_s.errors import UserError
 
@@ -127,6 +128,7 @@ def worker(
     if unknown := set(chosen) - set(QUEUES):
         raise UserError(f"there is no queue '{min(unknown)}'; the queues are {', '.join(QUEUES)}")
     local.require_train_extra()
+    prefer_huge_pages()
     if exit_with_parent:
         local.exit_with_parent()
     if run_dir:

@@ -13,6 +13,10 @@ from harness_s.store.leases import Leases
 from harness_s.store.log import Log
 from harness_s.store.roster import live_workers
 
+_RATES = "{rollouts_per_minute:.1f} rollouts a minute, {tokens_per_second:.0f} tokens a second"
+_DEPTH = "{waiting} waiting, {running} running"
+_STEPS_SHOWN = 5
+
 
 def gather(log: Log, run_id: str) -> dict[str, Any]:
     # Before the log is read, or a run that finishes meanwhile would pass for a stopped one.
@@ -37,6 +41,7 @@ def gather(log: Log, run_id: str) -> dict[str, Any]:
         "detached": detached,
         "throughput": asdict(pace.throughput(log, run_id)),
         "seconds_left": pace.seconds_left(stream, running=standing == "running"),
+        "step_seconds": pace.step_seconds(log, run_id),
         "queues": Leases(log.database).depths(run_id),
         "workers": list(map(asdict, live_workers(log.database))),
     }
@@ -44,17 +49,21 @@ def gather(log: Log, run_id: str) -> dict[str, Any]:
 
 def describe(facts: dict[str, Any]) -> str:
     lines = dict(facts)
-    left, queues, workers = (lines.pop(name) for name in ("seconds_left", "queues", "workers"))
-    lines["throughput"] = (
-        "{rollouts_per_minute:.1f} rollouts a minute, {tokens_per_second:.0f} tokens a second".format_map(
-            facts["throughput"]
-        )
+    rates, left, steps, queues, workers = map(
+        lines.pop, ("throughput", "seconds_left", "step_seconds", "queues", "workers")
     )
+    lines["throughput"] = _RATES.format_map(rates)
     lines["time_left"] = "unknown until a step has finished" if left is None else timedelta(seconds=left)
-    for queue, depth in queues.items():
-        lines[f"queue {queue}"] = "{waiting} waiting, {running} running".format_map(depth)
+    lines |= {f"step {step['step']} took": _parts(step) for step in steps[-_STEPS_SHOWN:]}
+    lines |= {f"queue {name}": _DEPTH.format_map(depth) for name, depth in queues.items()}
     lines["workers"] = len(workers)
     return aligned(lines | {"  {host}:{pid}".format_map(worker): _duties(worker) for worker in workers})
+
+
+def _parts(step: dict[str, float]) -> str:
+    parts = {part: seconds for part, seconds in step.items() if part != "step"}
+    notable = ", ".join(f"{part} {seconds:.1f}" for part, seconds in parts.items() if seconds >= 0.05)
+    return f"{sum(parts.values()):.1f} s: {notable}"
 
 
 def _duties(worker: dict[str, Any]) -> str:

@@ -103,6 +103,8 @@ class RolloutCompleted(Outcome):
     total_tokens: int
     tokens_blob: str
     transcript_blob: str
+    seconds: float = 0.0
+    engine_seconds: float = 0.0  # the part of them spent waiting for the engine
 
 
 class JobFailed(Outcome):

@@ -11,6 +11,7 @@ from harness_s.store.log import Log
 
 _WINDOW_SECONDS = 600
 _RECENT_PHASES = 10
+_BEFORE_UPDATE, _IN_UPDATE = ("sampling", "waiting"), ("loading", "training", "publishing", "saving")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ def throughput(log: Log, run_id: str) -> Throughput:
     rollouts = log.events(run_id, RolloutCompleted, after=recent[0] - 1) if recent else []
     tokens = sum(each.policy_tokens for each in rollouts)
     return Throughput(round(60 * len(rollouts) / window, 1), round(tokens / window, 1))
+
+
+def step_seconds(log: Log, run_id: str) -> list[dict[str, float]]:
+    """Where the time of each finished step went. Earlier releases logged only the update's total."""
+    steps = []
+    for update in log.events(run_id, UpdateCompleted):
+        parts = {part: update.metrics.get(f"{part}_seconds", 0.0) for part in (*_BEFORE_UPDATE, *_IN_UPDATE)}
+        other = update.metrics.get("seconds", 0.0) - sum(parts[part] for part in _IN_UPDATE)
+        steps.append({"step": update.step, **parts, "other": max(round(other, 3), 0.0)})
+    return steps
 
 
 def seconds_left(run: Stream, running: bool) -> int | None:

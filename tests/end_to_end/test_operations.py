@@ -192,6 +192,27 @@ def test_each_step_logs_its_figures(unbroken):
         assert 0 < update["mean_drift"] < update["max_drift"]
 
 
+def test_a_step_s_time_is_told_part_by_part_and_none_counts_twice(unbroken):
+    logged = unbroken.sql(
+        """SELECT epoch(max(recorded_at) - min(recorded_at)) AS seconds FROM events
+           WHERE type IN ('step.started', 'update.completed') GROUP BY data ->> 'step' ORDER BY min(seq)"""
+    )
+    steps = unbroken.json("status")["step_seconds"]
+    assert [(bool(step["loading"]), bool(step["saving"])) for step in steps] == [
+        (True, False),
+        (False, True),
+        (False, False),
+        (False, True),
+    ]
+    for step, whole in zip(steps, logged, strict=True):
+        assert all(step[part] > 0 for part in ("sampling", "waiting", "training", "publishing"))
+        assert sum(step.values()) - step["step"] <= whole["seconds"] + 0.01
+    assert "step 4 took" in unbroken("status").stdout
+    assert all(
+        0 <= each["engine_seconds"] <= each["seconds"] for each in unbroken.events("rollout.completed")
+    )
+
+
 def test_a_nan_pauses_the_run_at_once_and_publishes_nothing(new_run, cluster, tiny_model, tmp_path):
     model = shutil.copytree(tiny_model, tmp_path / "model")
     tensors = load_file(model / "model.safetensors")
