@@ -13,9 +13,15 @@ import pytest
 from harness_s import plugins
 from harness_s.engines.protocol import ContextFull, Generation, Request
 from harness_s.engines.sglang import episode
-from harness_s.engines.sglang.client import Refused, Switched, Unreachable
+from harness_s.engines.sglang.client import Client, Refused, Switched, Unreachable
 from harness_s.engines.sglang.engine import SglangEngine
+from harness_s.engines.sglang.options import SglangOptions
 from harness_s.errors import UserError
+from harness_s.harness.agent import Agent
+from harness_s.harness.spec import Harness
+from tests.support.docs import page
+from tests.support.playing import rules_for
+from tests.support.scripted import WordEpisode
 from tests.support.simulation import recipe
 from tests.support.stand_in_sglang import CONTEXT, StandIn, write_weights
 
@@ -90,6 +96,10 @@ def test_bad_options_are_named_and_no_secret_is(options, message):
     assert "hunter2" not in f"{raised.value} {raised.value.__cause__}"
 
 
+def test_every_option_is_documented():
+    assert [name for name in SglangOptions.model_fields if f"`{name}`" not in page("sglang.md")] == []
+
+
 def test_building_an_engine_imports_no_torch():
     code = "import sys; from harness_s import plugins; plugins.build('engine', 'sglang', {'python': 'x'})"
     loaded = subprocess.check_output(
@@ -128,6 +138,21 @@ async def test_a_reply_that_is_aborted_at_the_end_of_the_context_ends_there(serv
 async def test_a_reply_that_spans_versions_is_sampled_again(server, ask):
     server.faults = [span_versions]
     assert await engine_for(server).generate(ask) == WHOLE
+
+
+async def test_a_worker_that_stalls_after_its_probe_does_not_label_another_s_weights(
+    server, ask, tmp_path, monkeypatch
+):
+    others, label = [replace(ask, weights=write_weights(tmp_path / "v2", -1.001))], Client.label
+
+    async def late(client, version):
+        if version == "v1" and others:
+            await engine_for(server).generate(others.pop())
+        await label(client, version)
+
+    monkeypatch.setattr(Client, "label", late)
+    assert await engine_for(server).generate(ask) == WHOLE
+    assert len(server.bodies(LOAD)) == 3
 
 
 @pytest.mark.parametrize(("fault", "error"), [(abort_after(0), Unreachable), (span_versions, Switched)])
@@ -230,6 +255,14 @@ async def test_a_window_as_large_as_the_model_s_is_served_and_a_smaller_server_i
     )
     with pytest.raises(Refused, match="holds 64 tokens, and the run needs 99"):
         await engine.generate(replace(ask, weights=longer))
+
+
+async def test_a_prompt_that_the_engine_cannot_take_ends_the_episode_as_a_task_failure(chat):
+    async def policy(context, max_tokens):
+        raise ContextFull
+
+    attempt = await Agent(rules_for(chat), Harness(), WordEpisode("Say hello", "hello"), policy).run()
+    assert attempt.stop_reason == "context_full"
 
 
 @pytest.mark.parametrize("prompt", [[], [-1], [3, 100]])

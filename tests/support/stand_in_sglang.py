@@ -31,6 +31,7 @@ class StandIn:
         threading.Thread(target=self._http.serve_forever, args=[0.01]).start()
 
     def restart(self):
+        self.path = "start"
         self.version, self.logprob, self.adapters, self.released = "default", -9.0, {}, False
 
     def close(self):
@@ -50,7 +51,7 @@ class StandIn:
             case "/generate":
                 return self._generate(**body)
             case "/model_info":
-                return {"weight_version": self.version}
+                return {"weight_version": self.version, "model_path": self.path}
             case "/server_info":
                 lora = {"enable_lora": True, "max_lora_rank": 8}
                 limits = {"context_length": None, "max_req_len": CONTEXT, "max_req_input_len": CONTEXT - 6}
@@ -65,6 +66,7 @@ class StandIn:
             case "/update_weights_from_disk":
                 assert not self.released
                 self.logprob, self.version = _read(body["model_path"]), body["weight_version"]
+                self.path = body["model_path"]
             case "/load_lora_adapter":
                 self.adapters[body["lora_name"]] = _read(body["lora_path"])
             case "/unload_lora_adapter":

@@ -56,6 +56,9 @@ class Client:
     async def version(self) -> str:
         return str((await self._get("/model_info"))["weight_version"])
 
+    async def model_path(self) -> str:
+        return str((await self._get("/model_info"))["model_path"])
+
     async def adapters(self) -> list[str]:
         """The least recently used comes first."""
         return [model["id"] for model in (await self._get("/v1/models"))["data"] if model["parent"]]

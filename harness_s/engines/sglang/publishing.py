@@ -47,11 +47,15 @@ class Publisher:
             # A load that skips tensors reports success, and one step moves the weights by less than the
             # probe can see. Over noise, a skipped tensor shows.
             await client.order("/weights_checker", action="reset_tensors")
+            await client.label(draft)  # over any label that a late worker has set meanwhile
         await self._load(
             weights, "/update_weights_from_disk", model_path=str(weights.path), weight_version=draft
         )
         self._confirm(weights, reference, await self._score(reference, draft, None))
         await client.label(weights.digest)
+        if await client.model_path() != str(weights.path):  # this worker was the late one
+            await client.label(draft)
+            raise Switched(f"{client.url} was given other weights while it was being probed")
 
     async def _load_adapter(self, weights: Weights, version: str) -> None:
         name, reference = weights.digest, await self._reference(weights)

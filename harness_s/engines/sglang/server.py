@@ -73,12 +73,9 @@ class Server:
         await client.ready()
         abilities = await client.abilities()
         if recipe:
-            wanted = recipe.sampling.context_window
-            check_context(
-                client,
-                abilities,
-                min(wanted, folders.text_config(base).get("max_position_embeddings", wanted)),
-            )
+            window = recipe.sampling.context_window
+            limit = folders.text_config(base).get("max_position_embeddings", window)
+            check_context(client, abilities, min(window, limit))
         if weights.base and not abilities.lora_rank:
             raise Refused(f"{client.url} cannot serve an adapter: start it with --enable-lora")
         float32 = abilities.float32 and (recipe is None or recipe.trainer.dtype == "float32")
