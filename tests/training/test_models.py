@@ -82,6 +82,7 @@ def test_qwen35_is_exported_as_it_came_with_only_its_text_model_changed(tmp_path
         ("llama", {"tie_word_embeddings": True}),
         ("granite", {"logits_scaling": 4.0}),
         ("cohere", {"logit_scale": 0.5}),
+        ("gemma2", {"final_logit_softcapping": 2.0, "attn_logit_softcapping": None, "head_dim": 16}),
         ("phi", {}),  # its output layer has a bias
     ],
 )
