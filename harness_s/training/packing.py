@@ -10,8 +10,6 @@ from torch import Tensor
 from harness_s.events.trajectory import Segment
 from harness_s.training.samples import Sample
 
-_MOST_MASKED_TOKENS = 16384  # a mask grows with the square of its pack
-
 
 @dataclass
 class Pack:
@@ -31,7 +29,7 @@ class Pack:
         if shared > most_tokens // 2:  # a long prompt does not count, or each pack would compute it again
             most_tokens += shared
         size = len(self.tokens) + len(context) - shared
-        return shared == len(context) or size <= min(most_tokens, _MOST_MASKED_TOKENS)
+        return shared == len(context) or size <= most_tokens
 
     def begins(self, context: Sequence[int]) -> bool:
         return len(self.shared_path(context)) == len(self.tokens)
@@ -43,18 +41,25 @@ class Pack:
         self.positions += range(len(shared), len(context))
         self.paths.append((sample, shared + list(range(first, len(self.tokens)))))
 
-    def visibility(self, device: torch.device) -> Tensor | None:
-        """Which nodes each node sees: its ancestors and itself. None for a plain causal row."""
-        size = len(self.tokens)
-        if self.positions[-1] == size - 1:
-            return None
-        last_descendant = [0] * size
+    @property
+    def branches(self) -> bool:
+        return self.positions[-1] < len(self.tokens) - 1
+
+    def last_descendants(self) -> list[int]:
+        """A node is seen by itself and by the nodes after it, up to this one."""
+        last = [0] * len(self.tokens)
         for _, path in self.paths:
             for node in path:
-                last_descendant[node] = max(last_descendant[node], path[-1])
-        nodes = torch.arange(size, device=device)
-        viewer = nodes[:, None]
-        return ((nodes <= viewer) & (viewer <= torch.tensor(last_descendant, device=device)))[None, None]
+                last[node] = max(last[node], path[-1])
+        return last
+
+    def visibility(self, device: torch.device) -> Tensor | None:
+        """Which nodes each node sees, as one dense mask. None for a plain causal row."""
+        if not self.branches:
+            return None
+        nodes = torch.arange(len(self.tokens), device=device)
+        viewer, last = nodes[:, None], torch.tensor(self.last_descendants(), device=device)
+        return ((nodes <= viewer) & (viewer <= last))[None, None]
 
     def targets(self) -> Iterator[tuple[Sample, list[int], list[int]]]:
         """For each sample: the nodes that predict its policy tokens, and those tokens."""

@@ -14,6 +14,7 @@ from harness_s.recipes.schema import Recipe
 from harness_s.training.head import Head, recomputed
 from harness_s.training.lora import add_adapter
 from harness_s.training.packing import Pack
+from harness_s.training.tree_attention import ATTENTION, Tree
 
 
 class Policy(nn.Module):
@@ -27,11 +28,13 @@ class Policy(nn.Module):
         self, pack: Pack, nodes_R: Tensor, temperature_R: Tensor, row_T: Tensor, tokens_T: Tensor
     ) -> tuple[Tensor, Tensor]:
         device = nodes_R.device
+        # Any other model than `load_model`'s takes the dense mask, which is the same but slower.
+        in_blocks = pack.branches and self.body.config._attn_implementation == ATTENTION
         hidden_NH = self.body(
             input_ids=torch.tensor([pack.tokens], device=device),
             position_ids=torch.tensor([pack.positions], device=device),
-            attention_mask=pack.visibility(device),
             use_cache=False,
+            **({"tree": Tree(pack, device)} if in_blocks else {"attention_mask": pack.visibility(device)}),
         ).last_hidden_state[0]
         logprobs_T, entropy_T = self.head(hidden_NH[nodes_R], temperature_R, row_T, tokens_T)
         return logprobs_T, entropy_T
@@ -41,7 +44,7 @@ def load_model(folder: Path, recipe: Recipe, device: torch.device) -> Any:
     """Of a checkpoint that also holds a vision tower, only the text model."""
     settings = recipe.trainer
     model: Any = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=getattr(torch, settings.dtype), attn_implementation="sdpa"
+        folder, dtype=getattr(torch, settings.dtype), attn_implementation=ATTENTION
     )
     if settings.lora:
         add_adapter(model, recipe)

@@ -188,12 +188,6 @@ def test_without_branching_there_is_one_plain_row_for_each_longest_context(seque
     assert sum(len(each.paths) for each in packs) == len(sequences)
 
 
-def test_the_longest_segment_gets_no_mask_however_large_a_pack_may_be():
-    packs = pack(samples_from([[1] * 65532, [1, 1, 2, 2], [0, 0]]), 100_000)
-    [longest] = [each for each in packs if len(each.tokens) > 10]
-    assert longest.visibility(CPU) is None
-
-
 @given(st.lists(st.integers(2, 99), min_size=1, max_size=12), st.integers(1, 5))
 def test_ranks_get_equally_many_passes_and_nearly_equal_work(sizes, ranks):
     packs = [Pack([0] * size) for size in sizes]
