@@ -1,13 +1,16 @@
 """Runs whose trainer has rank processes, on one host and on two. The two are workers on this machine."""
 
 from contextlib import suppress
+from dataclasses import fields
 
 import psutil
 import pytest
 import torch
 
-from tests.end_to_end.test_faults import digests, reached, samples_before_step
+from harness_s.training.metrics import Learned
+from tests.end_to_end.test_faults import digests, samples_before_step
 from tests.support.commands import background, wait_until
+from tests.support.scripted import sampled_seeds
 from tests.support.servers import postgres_over_tcp
 from tests.support.tiny_model import load_plain
 
@@ -22,13 +25,19 @@ def is_rank(process):
     return False
 
 
+def wait_until_held(run, training, samples):
+    wait_until(lambda: len(sampled_seeds(run.control)) >= samples or training.poll() is not None)
+    assert training.poll() is None
+
+
+def learned(run):
+    updates = run.events("update.completed")
+    return [{field.name: each["metrics"][field.name] for field in fields(Learned)} for each in updates]
+
+
 def assert_equals_one_rank(run, unbroken):
     """The stand-in engine ignores the weights, so both runs train on the same batches."""
-    for own, expected in zip(*(each.events("update.completed") for each in (run, unbroken)), strict=True):
-        del own["metrics"]["seconds"]
-        assert own["metrics"] == pytest.approx(
-            {name: expected["metrics"][name] for name in own["metrics"]}, rel=1e-3, abs=1e-4
-        )
+    assert learned(run) == [pytest.approx(step, rel=1e-3, abs=1e-4) for step in learned(unbroken)]
     own, expected = (
         torch.nn.utils.parameters_to_vector(load_plain(each.dir / "checkpoints/final").parameters())
         for each in (run, unbroken)
@@ -44,7 +53,7 @@ def test_a_killed_rank_means_a_restart_from_the_log(new_run, unbroken, new_datab
     )
     (run.control / "hold").write_text(str(hold_at))
     with background("worker", env=env) as worker, run.training() as training:
-        reached(run, hold_at)
+        wait_until_held(run, training, hold_at)
         killed, other = ranks_of(worker)
         killed.kill()
         (run.control / "hold").unlink()
@@ -74,7 +83,7 @@ def test_two_hosts_train_as_one_and_a_third_replaces_one_that_dies(new_run, unbr
         background("worker", "--queues=train", env=env) as second,
         run.training() as training,
     ):
-        reached(run, hold_at)
+        wait_until_held(run, training, hold_at)
         [kept], [orphan] = ranks_of(first), ranks_of(second)
         opened = {
             each.laddr.ip.removeprefix("::ffff:")
