@@ -7,12 +7,13 @@ from harness_s.workers.run_context import RunContext
 
 
 def read_samples(run: RunContext, job: UpdateRequested) -> list[Sample]:
+    digests = [each.tokens_blob for group in job.groups for each in group.members]
+    digests += [each.tokens_blob for group in job.groups for each in group.transfers]
+    tokens = run.log.blobs(digests)
     tasks = [
         TaskBatch(
-            group=[
-                (decode_segments(run.log.blob(each.tokens_blob)), each.advantage) for each in group.members
-            ],
-            transfers=[decode_segments(run.log.blob(each.tokens_blob)) for each in group.transfers],
+            group=[(decode_segments(tokens[each.tokens_blob]), each.advantage) for each in group.members],
+            transfers=[decode_segments(tokens[each.tokens_blob]) for each in group.transfers],
         )
         for group in job.groups
     ]

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from celery import Celery
@@ -63,9 +64,15 @@ class CeleryBroker:
         self._app = create_app(database, consumes=False)
 
     def publish(self, stream_id: str, jobs: Sequence[tuple[str, Queue]]) -> None:
+        if not jobs:
+            return
         try:
-            for job_id, queue in jobs:
-                self._app.send_task(TASK, (stream_id, job_id), queue=queue_name(queue))
+            with (
+                self._app.producer_or_acquire() as sender,
+                getattr(sender.channel, "together", nullcontext)(),
+            ):
+                for job_id, queue in jobs:
+                    self._app.send_task(TASK, (stream_id, job_id), queue=queue_name(queue), producer=sender)
         except Exception as error:  # whatever is lost here comes due again
             logger.warning("the broker took no message: %s", first_line(error))
 

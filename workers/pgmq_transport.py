@@ -1,6 +1,9 @@
-"""Kombu's pgmq transport, made to connect to exactly the store's URL."""
+"""Kombu's pgmq transport, made to connect to exactly the store's URL, and to wait no longer than it must."""
 
-from collections.abc import Iterable
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
@@ -20,12 +23,56 @@ class _Client(PGMQueue):  # type: ignore[no-untyped-call]
         super().__init__(conn_string=None, init_extension=False)
 
     def _init_pool(self) -> None:
-        self.pool = ConnectionPool(self._url, min_size=1, max_size=2, timeout=5, open=True)
+        self.pool = ConnectionPool(self._url, min_size=1, max_size=2, timeout=5, open=True, configure=_hasten)
         self._own_pool = True
+
+
+def _hasten(connection: psycopg.Connection) -> None:
+    """A message that a crash loses comes due again, so none waits for the disk."""
+    connection.autocommit = True
+    connection.execute("SET synchronous_commit = off")
+
+
+class _Waiter(pgmq._NotifyWaiter):
+    """A worker with room waits for a message. A full one waits for room, of which Postgres says nothing."""
+
+    def __init__(self, url: str, is_full: Callable[[], bool]) -> None:
+        super().__init__(url)
+        self._is_full, self.room_made = is_full, threading.Event()
+
+    def wait(self, timeout: float) -> None:
+        if self._is_full() or self.room_made.is_set():
+            self.room_made.wait(timeout)
+            self.room_made.clear()
+            timeout = 0  # notifications must still be read, or the server would keep them
+        super().wait(timeout)
 
 
 class Channel(pgmq.Channel):
     """`install` has made the queues and their triggers. Workers that did so together could deadlock."""
+
+    _unsent: dict[str, list[object]] | None = None
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """What is published meanwhile goes at the end, in one statement for each queue."""
+        self._unsent = unsent = defaultdict(list)
+        try:
+            yield
+        finally:
+            self._unsent = None
+        for queue, messages in unsent.items():
+            self.pgmq.send_batch(self._queue_name(queue), messages)
+
+    def basic_ack(self, delivery_tag: str, multiple: bool = False) -> None:
+        super().basic_ack(delivery_tag, multiple)
+        self.connection._get_notify_waiter().room_made.set()
+
+    def _put(self, queue: str, message: object, **options: Any) -> None:
+        if self._unsent is None:
+            super()._put(queue, message, **options)
+        else:
+            self._unsent[queue].append(message)
 
     def _new_queue(self, queue: str, **_: Any) -> None:
         pass
@@ -42,8 +89,9 @@ class Transport(pgmq.Transport):
         return _Client(self.client.transport_options["conn_string"])
 
     def _get_notify_waiter(self) -> Any:
-        self._notify_waiter: Any = self._notify_waiter or pgmq._NotifyWaiter(
-            self.client.transport_options["conn_string"]
+        self._notify_waiter: Any = self._notify_waiter or _Waiter(
+            self.client.transport_options["conn_string"],
+            is_full=lambda: not all(channel.qos.can_consume() for channel in self.channels),
         )
         return self._notify_waiter
 

@@ -9,10 +9,12 @@ from itertools import count
 
 from harness_s.engines.protocol import Engine, Generation, KeepsEpisodes, Request
 from harness_s.events import types as events
-from harness_s.events.trajectory import Transcript, decode_segments, encode_segments
+from harness_s.events.rollout_blobs import token_blobs, transcript_blobs
+from harness_s.events.trajectory import Transcript, decode_segments
 from harness_s.harness.agent import Agent
+from harness_s.harness.spec import H0
 from harness_s.harness.transfer import NotTransferable, restage
-from harness_s.values import derive_seed, sha256, to_bytes
+from harness_s.values import derive_seed, sha256
 from harness_s.workers.run_context import Done, RunContext, Work
 from harness_s.workers.stopwatch import Stopwatch
 
@@ -44,7 +46,9 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
             episode = await held.enter_async_context(run.environment.open(task))
             attempt = await Agent(rules, harness, episode, partial(policy, sampler)).run()
             grade = await episode.grade()
-        tokens, transcript = encode_segments(attempt.segments), to_bytes(attempt.transcript)
+        shares_prompt = job.purpose != "rescue" or job.harness_id == H0  # a sibling gets a single attempt
+        tokens = token_blobs(attempt.segments, shares_prompt=shares_prompt)
+        transcript = transcript_blobs(attempt.transcript, attempt.segments, shares_prompt=shares_prompt)
         outcome = events.RolloutCompleted(
             job_id=job.job_id,
             reward=grade.reward,
@@ -55,11 +59,11 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
             model_calls=next(calls),
             policy_tokens=sum(sum(segment.mask) for segment in attempt.segments),
             total_tokens=sum(len(segment.ids) for segment in attempt.segments),
-            tokens_blob=sha256(tokens),
-            transcript_blob=sha256(transcript),
+            tokens_blob=sha256(tokens[0]),
+            transcript_blob=sha256(transcript[0]),
             **watch.read(),
         )
-        return outcome, [tokens, transcript]
+        return outcome, [*tokens, *transcript]
 
     return work
 
@@ -71,9 +75,11 @@ def transfer(run: RunContext, job: events.TransferRequested) -> Work:
 
     async def work() -> Done:
         try:
-            tokens = encode_segments(await restage(rules, h0, segments, transcript))
+            tokens = token_blobs(await restage(rules, h0, segments, transcript), shares_prompt=True)
         except NotTransferable as reason:
             return events.TransferCompleted(job_id=job.job_id, tokens_blob=None, skipped=str(reason)), []
-        return events.TransferCompleted(job_id=job.job_id, tokens_blob=sha256(tokens), skipped=None), [tokens]
+        return events.TransferCompleted(
+            job_id=job.job_id, tokens_blob=sha256(tokens[0]), skipped=None
+        ), tokens
 
     return work

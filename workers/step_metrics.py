@@ -25,8 +25,9 @@ def sampling_metrics(log: Log, run_id: str, step: int) -> dict[str, float]:
     )
     if not rollouts:
         return {}
+    tokens = log.blobs([each.tokens_blob for each in rollouts])
     surprisal = -sum(
-        sum(segment.logprobs) for each in rollouts for segment in decode_segments(log.blob(each.tokens_blob))
+        sum(segment.logprobs) for each in rollouts for segment in decode_segments(tokens[each.tokens_blob])
     )
     replies, contexts = [each.policy_tokens for each in rollouts], [each.total_tokens for each in rollouts]
     stops = Counter(each.stop_reason for each in rollouts)

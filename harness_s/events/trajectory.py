@@ -1,13 +1,15 @@
 """What a rollout leaves behind: its exact tokens, and a transcript for people and for transfer."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby, islice
 from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
 
-from harness_s.values import Value
+from harness_s.values import Value, to_bytes
 
 StopReason = Literal["done", "model_call_limit", "action_limit", "reply_too_long", "context_full"]
 
@@ -60,22 +62,56 @@ class Segment:
         self.logprobs += logprobs
 
 
-_DTYPES = {"ids": np.int32, "mask": np.bool_, "logprobs": np.float32}
+# A mark that names the ids' type begins the bytes. The ids follow, so rollouts of one prompt begin alike.
+_NARROW, _WIDE = b"tokens16", b"tokens32"
+_ID_TYPES = {_NARROW: np.dtype("<u2"), _WIDE: np.dtype("<i4")}
+_MARK_BYTES = 8
 
 
 def encode_segments(segments: Sequence[Segment]) -> bytes:
-    return safetensors.numpy.save(
-        {
-            f"{index}.{name}": np.array(getattr(segment, name), dtype=dtype)
-            for index, segment in enumerate(segments)
-            for name, dtype in _DTYPES.items()
-        }
-    )
+    """All ids, all log-probabilities, and a line of JSON with each segment's lengths."""
+    ids = [token for segment in segments for token in segment.ids]
+    logprobs = np.array([each for segment in segments for each in segment.logprobs], "<f4")
+    mark = _NARROW if all(0 <= token < 2**16 for token in ids) else _WIDE
+    planes = logprobs.view(np.uint8).reshape(-1, 4).T  # exponents side by side compress
+    lengths = [[len(segment.logprobs), _runs(segment.mask)] for segment in segments]
+    return mark + np.array(ids, _ID_TYPES[mark]).tobytes() + planes.tobytes() + b"\n" + to_bytes(lengths)
 
 
 def decode_segments(data: bytes) -> list[Segment]:
-    arrays = safetensors.numpy.load(data)
+    if data[:_MARK_BYTES] not in _ID_TYPES:
+        return _decode_safetensors(data)
+    arrays, _, last_line = data[_MARK_BYTES:].rpartition(b"\n")
+    lengths = json.loads(last_line)
+    border = len(arrays) - 4 * sum(count for count, _ in lengths)
+    ids = iter(np.frombuffer(arrays[:border], _ID_TYPES[data[:_MARK_BYTES]]).tolist())
+    planes = np.frombuffer(arrays[border:], np.uint8).reshape(4, -1)
+    logprobs = iter(np.frombuffer(planes.T.tobytes(), "<f4").tolist())
     return [
-        Segment(**{name: arrays[f"{index}.{name}"].tolist() for name in _DTYPES})
-        for index in range(len(arrays) // len(_DTYPES))
+        Segment(
+            ids=list(islice(ids, sum(runs))),
+            mask=[bool(place % 2) for place, run in enumerate(runs) for _ in range(run)],
+            logprobs=list(islice(logprobs, count)),
+        )
+        for count, runs in lengths
+    ]
+
+
+def encoded_bytes(data: bytes, tokens: int) -> int:
+    """How much of the encoded segments holds their first so many tokens."""
+    return _MARK_BYTES + tokens * _ID_TYPES[data[:_MARK_BYTES]].itemsize
+
+
+def _runs(mask: Sequence[bool]) -> list[int]:
+    """The lengths of context and reply, in turn."""
+    runs = [len(list(run)) for _, run in groupby(mask)]
+    return [0, *runs] if mask and mask[0] else runs
+
+
+def _decode_safetensors(data: bytes) -> list[Segment]:
+    """The form that the first release stored."""
+    arrays, names = safetensors.numpy.load(data), ("ids", "mask", "logprobs")
+    return [
+        Segment(**{name: arrays[f"{index}.{name}"].tolist() for name in names})
+        for index in range(len(arrays) // len(names))
     ]

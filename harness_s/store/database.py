@@ -1,5 +1,7 @@
 """Connecting to a store, and bringing its schema up to date."""
 
+import select
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -7,12 +9,14 @@ from typing import Any
 
 import psycopg
 import sqlalchemy
-from sqlalchemy.exc import OperationalError, ProgrammingError
+from sqlalchemy.exc import InvalidatePoolError, OperationalError, ProgrammingError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from harness_s.errors import UserError, first_line
 
-SCHEMA_REVISION = "0004"
+SCHEMA_REVISION = "0005"
 _SETUP_LOCK = 0x4853_0001
+_TRUSTED_SECONDS = 1
 OUTAGES = (OperationalError, psycopg.OperationalError)
 
 
@@ -29,14 +33,20 @@ class Database:
             pool_size=8,
             max_overflow=0,
             pool_timeout=300,
-            pool_pre_ping=True,
+            pool_use_lifo=True,
             hide_parameters=True,
         )
+        sqlalchemy.event.listen(self._engine, "checkout", _check_alive)
 
     def run(self, statement: str, **parameters: object) -> list[Any]:
         with self._engine.connect() as connection:
             result = connection.execute(sqlalchemy.text(statement), parameters)
             return list(result) if result.returns_rows else []
+
+    def run_native(self, statement: str, **parameters: object) -> list[Any]:
+        """With psycopg's own placeholders, of which `%(name)b` sends an array without escaping it."""
+        with self._engine.connect() as connection:
+            return list(connection.exec_driver_sql(statement, parameters).all())
 
     @contextmanager
     def setting_up(self) -> Iterator[sqlalchemy.Connection]:
@@ -79,3 +89,15 @@ class Database:
                 "the store's URL is not valid, or its user may not read the harness_s schema"
             ) from error
         return str(self.run("SELECT version_num FROM harness_s.alembic_version")[0][0]) if exists else ""
+
+
+def _check_alive(connection: psycopg.Connection, entry: ConnectionPoolEntry, _: object) -> None:
+    """A busy connection is spared the round trip, unless the server has spoken, as it does when it goes."""
+    last_used, entry.info["used"] = entry.info.get("used", time.monotonic()), time.monotonic()
+    try:
+        socket = select.poll()
+        socket.register(connection, select.POLLIN)
+        if entry.info["used"] - last_used > _TRUSTED_SECONDS or socket.poll(0):
+            connection.execute("")
+    except psycopg.OperationalError as error:
+        raise InvalidatePoolError from error

@@ -1,14 +1,18 @@
 """Who is working on which open job. This sits beside the log and decides nothing."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from harness_s.events.codec import EVENT_TYPES, decode
 from harness_s.events.types import QUEUES, JobRequest, Queue
 from harness_s.store.database import Database
+from harness_s.store.group_commit import GroupCommit
 
 _QUEUES = {name: each.queue for name, each in EVENT_TYPES.items() if issubclass(each, JobRequest)}
+# A group of outcomes takes this lock and then its jobs' rows. Whoever does likewise cannot deadlock with it.
+_LOCKED_STREAM = "(SELECT stream_id FROM harness_s.streams WHERE stream_id = :stream FOR NO KEY UPDATE)"
 
 
 @dataclass(frozen=True)
@@ -24,13 +28,14 @@ class Lease:
 class Leases:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._claims = cache(lambda *terms: GroupCommit(partial(self._claim_all, *terms)))
 
     def rebuild(self, stream_id: str) -> None:
         """List the log's open jobs afresh. Tries start over, so killing a run uses up none of them."""
         self._database.run(
-            """INSERT INTO harness_s.open_jobs (stream_id, job_id, seq)
+            f"""INSERT INTO harness_s.open_jobs (stream_id, job_id, seq)
                SELECT stream_id, requests, seq FROM harness_s.events AS request
-               WHERE stream_id = :stream AND requests IS NOT NULL AND NOT EXISTS (
+               WHERE stream_id = {_LOCKED_STREAM} AND requests IS NOT NULL AND NOT EXISTS (
                    SELECT FROM harness_s.events WHERE stream_id = :stream AND settles = request.requests)
                ON CONFLICT (stream_id, job_id)
                DO UPDATE SET attempts = 0, publications = 0, publish_after = '-infinity'""",
@@ -72,31 +77,7 @@ class Leases:
         self, stream_id: str, job_id: str, seconds: float, worker_id: uuid.UUID | None = None
     ) -> Lease | None:
         """None if the job is settled or someone holds it: a repeated delivery ends here."""
-        lease_id = uuid.uuid4()
-        rows = self._database.run(
-            """UPDATE harness_s.open_jobs AS job SET
-                   lease = :lease, leased_until = now() + make_interval(secs => :seconds),
-                   worker_id = :worker, attempts = attempts + 1, publications = 0, publish_after = '-infinity'
-               FROM harness_s.events AS request JOIN harness_s.streams AS stream USING (stream_id)
-               WHERE job.stream_id = :stream AND job_id = :job AND leased_until < now()
-                   AND (request.stream_id, request.seq) = (job.stream_id, job.seq)
-                   AND NOT EXISTS (
-                       SELECT FROM harness_s.events WHERE stream_id = :stream AND settles = :job)
-               RETURNING run_id, type, version, body, attempts,
-                   (SELECT max(seq) FROM harness_s.events
-                    WHERE stream_id = :stream AND type = 'run.started')""",
-            lease=lease_id,
-            seconds=seconds,
-            stream=stream_id,
-            job=job_id,
-            worker=worker_id,
-        )
-        if not rows:
-            return None
-        run_id, type_name, version, body, attempt, start_seq = rows[0]
-        request = decode(type_name, version, body)
-        assert isinstance(request, JobRequest)
-        return Lease(lease_id, stream_id, run_id, start_seq, request, attempt)
+        return self._claims(stream_id, seconds, worker_id).submit(job_id)
 
     def renew(self, seconds_by_lease: Mapping[uuid.UUID, float]) -> None:
         self._database.run(
@@ -121,7 +102,7 @@ class Leases:
     def withdraw(self, stream_id: str) -> None:
         """Let no more of the stream's jobs start, until the next `rebuild`."""
         self._database.run(
-            "DELETE FROM harness_s.open_jobs WHERE stream_id = :stream AND leased_until < now()",
+            f"DELETE FROM harness_s.open_jobs WHERE stream_id = {_LOCKED_STREAM} AND leased_until < now()",
             stream=stream_id,
         )
 
@@ -145,3 +126,39 @@ class Leases:
             stream=stream_id,
         )
         return int(count)
+
+    def _claim_all(
+        self, stream_id: str, seconds: float, worker_id: uuid.UUID | None, job_ids: Sequence[str]
+    ) -> list[Lease | None]:
+        """A row that is locked is being claimed, settled or made due by someone else."""
+        rows = self._database.run(
+            """WITH claimed AS (
+                   UPDATE harness_s.open_jobs AS job SET
+                       lease = gen_random_uuid(), leased_until = now() + make_interval(secs => :seconds),
+                       worker_id = :worker, attempts = attempts + 1,
+                       publications = 0, publish_after = '-infinity'
+                   WHERE stream_id = :stream AND job_id = ANY(ARRAY(
+                       SELECT job_id FROM harness_s.open_jobs AS free
+                       WHERE stream_id = :stream AND job_id = ANY(:jobs) AND leased_until < now() AND (
+                           SELECT seq FROM harness_s.events
+                           WHERE stream_id = :stream AND settles = free.job_id) IS NULL
+                       FOR UPDATE SKIP LOCKED))
+                   RETURNING job_id, seq, lease, attempts)
+               SELECT job_id, lease, attempts, type, version, body,
+                   (SELECT run_id FROM harness_s.streams WHERE stream_id = :stream),
+                   (SELECT max(seq + 0) FROM harness_s.events  -- a bare max would walk back through the log
+                    WHERE stream_id = :stream AND type = 'run.started')
+               FROM claimed, LATERAL (
+                   SELECT * FROM harness_s.events WHERE stream_id = :stream AND seq = claimed.seq LIMIT 1
+               ) AS request""",
+            seconds=seconds,
+            stream=stream_id,
+            jobs=list(job_ids),
+            worker=worker_id,
+        )
+        leases = {}
+        for job_id, lease_id, attempt, type_name, version, body, run_id, start_seq in rows:
+            request = decode(type_name, version, body)
+            assert isinstance(request, JobRequest)
+            leases[job_id] = Lease(lease_id, stream_id, run_id, start_seq, request, attempt)
+        return [leases.pop(job_id, None) for job_id in job_ids]  # of two deliveries, the first

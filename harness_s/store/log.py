@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
 
 import psycopg
 from sqlalchemy.exc import DBAPIError
 
 from harness_s.errors import RunError
 from harness_s.events.codec import Record
+from harness_s.events.packed import HEADER_BYTES, opening_of, unpack
 from harness_s.events.types import Event, JobRequest, Outcome
 from harness_s.store.database import Database
+from harness_s.store.group_commit import GroupCommit
 from harness_s.values import sha256, to_bytes
 
 E = TypeVar("E", bound=Event)
@@ -19,18 +22,23 @@ _PAGE = 5000
 _APPEND = """
 WITH stored AS (
     INSERT INTO harness_s.blobs
-    SELECT * FROM unnest(CAST(:digests AS text[]), CAST(:blobs AS bytea[])) ON CONFLICT DO NOTHING
+    SELECT * FROM unnest(%(digests)b::text[], %(blobs)b::bytea[]) ON CONFLICT DO NOTHING
 )
 INSERT INTO harness_s.events (stream_id, epoch, read_seq, type, version, body, requests, settles)
-SELECT :stream, :epoch, :read_seq, type, version, body, requests, settles
+SELECT %(stream)s, %(epoch)s, %(read_seq)s, type, version, body, requests, settles
 FROM unnest(
-    CAST(:types AS text[]), CAST(:versions AS integer[]), CAST(:bodies AS bytea[]),
-    CAST(:requests AS text[]), CAST(:settles AS text[])
+    %(types)b::text[], %(versions)b::integer[], %(bodies)b::bytea[],
+    %(requests)b::text[], %(settles)b::text[]
 ) WITH ORDINALITY AS batch (type, version, body, requests, settles, place)
 ORDER BY place
-ON CONFLICT ON CONSTRAINT one_outcome_per_job DO NOTHING
-RETURNING seq
+ON CONFLICT (stream_id, settles) WHERE settles IS NOT NULL DO NOTHING
+RETURNING settles
 """
+
+
+class _Settlement(NamedTuple):
+    outcome: Outcome
+    blobs: Collection[bytes]
 
 
 class Superseded(RunError):
@@ -41,6 +49,7 @@ class Superseded(RunError):
 class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._outcomes = cache(lambda stream_id: GroupCommit(partial(self._settle_all, stream_id)))
 
     def take_over(self, stream_id: str, run_id: str) -> int:
         """Become the stream's one coordinator. From now on Postgres refuses every earlier epoch."""
@@ -89,8 +98,11 @@ class Log:
             raise
 
     def settle(self, stream_id: str, outcome: Outcome, blobs: Collection[bytes] = ()) -> bool:
-        """Record a job's outcome. False if it has one already, which stands."""
-        return self._append(stream_id, None, [outcome], None, blobs)
+        """Record a job's outcome. False if it has one already, which stands.
+
+        It is durable on return. Outcomes that threads bring at the same time share a commit.
+        """
+        return self._outcomes(stream_id).submit(_Settlement(outcome, blobs))
 
     def read(self, stream_id: str, after: int = 0, types: Sequence[type[Event]] = ()) -> Iterator[Record]:
         only = "AND type = ANY(:types)" if types else ""
@@ -131,19 +143,34 @@ class Log:
         return [stream_id for (stream_id,) in rows]
 
     def blob(self, digest: str) -> bytes:
-        [(data,)] = self.database.run(
-            "SELECT data FROM harness_s.blobs WHERE digest = :digest", digest=digest
+        return self.blobs([digest])[digest]
+
+    def blobs(self, digests: Collection[str]) -> dict[str, bytes]:
+        """The content of each, unpacked."""
+        if not digests:
+            return {}
+        stored = dict(
+            self.database.run(
+                "SELECT digest, data FROM harness_s.blobs WHERE digest = ANY(:digests)", digests=list(digests)
+            )
         )
-        return bytes(data)
+        if missing := set(digests) - stored.keys():
+            raise ValueError(f"the store lacks the blob {min(missing)[:12]}")
+        openings = self.blobs({opening for blob in stored.values() if (opening := opening_of(blob))})
+        return {digest: unpack(blob, openings.__getitem__) for digest, blob in stored.items()}
 
     def sound_blobs(self, digests: Collection[str]) -> set[str]:
-        """Those of the digests whose blob is there and unchanged."""
+        """Those of the digests whose blob is there and unchanged, as is the one that it continues."""
+        if not digests:
+            return set()
         rows = self.database.run(
-            """SELECT digest FROM harness_s.blobs
-               WHERE digest = ANY(:digests) AND digest = encode(sha256(data), 'hex')""",
+            f"""SELECT digest, substring(data FOR {HEADER_BYTES}) FROM harness_s.blobs
+                WHERE digest = ANY(:digests) AND digest = encode(sha256(data), 'hex')""",
             digests=list(digests),
         )
-        return {digest for (digest,) in rows}
+        openings = {digest: opening_of(header) for digest, header in rows}
+        sound = self.sound_blobs(set(filter(None, openings.values())))
+        return {digest for digest, opening in openings.items() if opening is None or opening in sound}
 
     @contextmanager
     def listening(self, attending: str | None = None) -> Iterator[Callable[[float], None]]:
@@ -167,6 +194,11 @@ class Log:
         )
         return not free
 
+    def _settle_all(self, stream_id: str, group: Sequence[_Settlement]) -> list[bool]:
+        outcomes, blobs = [each.outcome for each in group], [blob for each in group for blob in each.blobs]
+        won = dict.fromkeys(self._append(stream_id, None, outcomes, None, blobs), True)
+        return [won.pop(outcome.job_id, False) for outcome in outcomes]  # of two for one job, the first
+
     def _append(
         self,
         stream_id: str,
@@ -174,9 +206,10 @@ class Log:
         events: Sequence[Event],
         read_seq: int | None,
         blobs: Collection[bytes],
-    ) -> bool:
+    ) -> list[str | None]:
+        """Gives the job that each appended event settles."""
         by_digest = dict(sorted((sha256(blob), blob) for blob in blobs))  # one order, so no deadlock
-        appended = self.database.run(
+        appended = self.database.run_native(
             _APPEND,
             stream=stream_id,
             epoch=epoch,
@@ -189,4 +222,4 @@ class Log:
             requests=[event.job_id if isinstance(event, JobRequest) else None for event in events],
             settles=[event.job_id if isinstance(event, Outcome) else None for event in events],
         )
-        return bool(appended)
+        return [job_id for (job_id,) in appended]

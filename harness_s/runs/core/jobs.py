@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple, Self, TypeVar
 
 from harness_s.events.types import Decision, JobFailed, JobRequest, Outcome, RolloutRequested, RunPaused
@@ -21,6 +22,7 @@ class Phase(NamedTuple):
     calibration: bool = False
 
 
+@lru_cache(maxsize=2**16)  # each decision asks again, of every job under way
 def phase_of(job_id: str) -> Phase:
     kind, step, *_ = re.sub(r"^(retry\d+/|transfer/)+", "", job_id).split("/", 2)
     return Phase(int(step), calibration=kind == "validation")
