@@ -7,7 +7,7 @@ TOOLS := build/tools/.installed
 # The checkers see the package as the wheel lays it out, with workers/ and migrations/ inside it.
 TREE := build/as-installed
 
-.PHONY: install tools quickstart test test-sglang test-gpu lint
+.PHONY: install tools quickstart test test-sglang test-gpu bench lint
 
 install:
 	@rm -f $(INSTALLED)
@@ -41,6 +41,9 @@ test-sglang: $(INSTALLED) $(SGLANG)
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest tests/gpu
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/run.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

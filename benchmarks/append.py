@@ -31,6 +31,7 @@ from harness_s.values import to_bytes
 
 PRODUCERS, EVENT_BYTES, BATCH = 32, 1024, 32
 EVENTS, SINGLE_EVENTS, ROUNDS = 16384, 2048, 3
+_DURABILITY = ("fsync", "synchronous_commit")
 PEER_SETTINGS = [
     {"POSTGRES_POOL_SIZE": size, "POSTGRES_ENABLE_DB_FUNCTIONS": functions}
     for size, functions in product(("1", "4", "32"), "ny")
@@ -66,9 +67,6 @@ def measure() -> dict[str, object]:
         "producers": PRODUCERS,
         "event_bytes": len(to_bytes(outcomes[0])),
     }
-
-
-_DURABILITY = ("fsync", "synchronous_commit")
 
 
 def _outcome(number: int) -> JobFailed:

@@ -8,7 +8,7 @@ from harness_s.environments.tasks import read_task_file
 from harness_s.events.codec import EVENT_TYPES
 from harness_s.harness.pool import load_pool
 from harness_s.recipes.load import load_recipe
-from harness_s.runs.inputs import check_fit
+from harness_s.runs.inputs import check_fit, gather
 from tests.support.commands import ROOT
 from tests.support.docs import examples, page
 from tests.support.scripted import write_pool
@@ -28,9 +28,12 @@ def test_the_example_task_and_recipe_load(tmp_path):
     assert load_recipe(str(tmp_path / "recipe.yml")).tasks.test.start == 20
 
 
-def test_the_cluster_s_recipe_loads(tmp_path):
+def test_the_cluster_s_recipe_loads_without_the_options_of_the_engine_that_it_replaces(tmp_path, monkeypatch):
+    monkeypatch.setenv("SGLANG_PYTHON", "python")
     (tmp_path / "recipe.yml").write_text(*examples("clusters.md", "yaml"))
-    assert load_recipe(str(tmp_path / "recipe.yml")).trainer.ranks == 8
+    assert list(gather(load_recipe(str(tmp_path / "recipe.yml"))).recipe.engine.options) == ["python"]
+    typed = load_recipe("sql/smoke", ["engine.options.python=python", "engine=sglang"])
+    assert typed.engine.options == {"python": "python"}
 
 
 def test_every_command_event_and_recipe_key_is_documented():
@@ -40,7 +43,7 @@ def test_every_command_event_and_recipe_key_is_documented():
         assert f"`{event}`" in page("architecture.md")
     for section, value in load_recipe("sql/smoke").model_dump().items():
         for key in [section, *(value if isinstance(value, dict) else ())]:
-            assert re.search(rf"[`.]{key}[`.]", page("recipes.md")), key
+            assert re.search(rf"[`.]{key}[`.]", page("recipes.md") + page("trainer.md")), key
 
 
 def test_links_between_pages_lead_somewhere():

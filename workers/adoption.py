@@ -4,12 +4,12 @@ import logging
 import threading
 from uuid import UUID
 
-from harness_s.errors import RunError, first_line
+from harness_s.errors import RunError, UserError, first_line
 from harness_s.events.types import RunStarted
 from harness_s.runs.coordinator import Broker, Coordinator
 from harness_s.runs.stream import Stream
 from harness_s.store.database import OUTAGES
-from harness_s.store.detached import Detached
+from harness_s.store.detached import Adopted, Detached
 from harness_s.store.log import Log
 
 logger = logging.getLogger(__name__)
@@ -38,19 +38,18 @@ class Adoption:
     def _watch(self) -> None:
         while not self._leaving.wait(_POLL_SECONDS):
             try:
-                for run_id, epoch in self._detached.adopt(self._worker_id):
-                    threading.Thread(
-                        target=self._keep, args=(run_id, epoch), name=run_id, daemon=True
-                    ).start()
+                for run in self._detached.adopt(self._worker_id):
+                    threading.Thread(target=self._keep, args=(run,), name=run.run_id, daemon=True).start()
             except OUTAGES as error:
                 logger.warning("waiting for the store: %s", first_line(error))
 
-    def _keep(self, run_id: str, epoch: int) -> None:
-        over = self._coordinate(run_id, epoch)
+    def _keep(self, run: Adopted) -> None:
+        release = (
+            self._detached.remove if self._coordinate(run.run_id, run.epoch) else self._detached.hand_back
+        )
         while True:
             try:
-                release = self._detached.remove if over else self._detached.hand_back
-                return release(run_id, self._worker_id)
+                return release(run)
             except OUTAGES:  # until this is recorded, no other worker can adopt the run
                 if self._leaving.wait(_POLL_SECONDS):
                     return None
@@ -62,7 +61,11 @@ class Adoption:
             Coordinator(Stream(self._log, run_id), start, self._broker, lambda *_: None, self._tick).run(
                 epoch
             )
-        except RunError as error:
+        except (
+            RunError,
+            OSError,
+            UserError,
+        ) as error:  # the last two come only after its end, from its files
             logger.warning("%s: %s", run_id, error)
         except _Leaving:
             return False

@@ -5,6 +5,7 @@ Only orders go through the store. Each host reads the samples and the weights fo
 
 import logging
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,7 +23,8 @@ from harness_s.store.log import Log
 from harness_s.training.metrics import Learned
 from harness_s.training.samples import Sample
 from harness_s.workers.batches import read_samples
-from harness_s.workers.host import Host, listen
+from harness_s.workers.host import Host
+from harness_s.workers.meeting import check_reach, listen
 from harness_s.workers.run_context import RunContext
 
 logger = logging.getLogger(__name__)
@@ -48,7 +50,7 @@ class Leader:
             return
         with listen(self._run) as listener:
             address, port = listener.getsockname()[:2]
-            self._order("load", address=address, port=port)
+            self._order("load", address=address, port=port, leader=socket.gethostname())
             self._host.load(self._run, 0, (address, port), listener.fileno())
         self._host.loaded_by = self._crew.id
 
@@ -121,6 +123,7 @@ def follow(log: Log, context: Contexts, host: Host, me: UUID, before: int | None
 
 def _serve(run: RunContext, host: Host, crew: Crew, me: UUID) -> None:
     with _failing_together(run, crew):
+        run.drop_pruned_copies()
         crew.arrive(me, host.loaded_by)
         with host.turn(run, partial(_sound, crew)):
             for order in _orders(crew, host):
@@ -139,7 +142,8 @@ def _orders(crew: Crew, host: Host) -> Iterator[dict[str, Any]]:
 def _obey(run: RunContext, host: Host, crew: Crew, me: UUID, order: dict[str, Any]) -> None:
     with suppress(FloatingPointError):  # every rank raises it, and the leader ends the try
         match order:
-            case {"verb": "load", "address": address, "port": port}:
+            case {"verb": "load", "address": address, "port": port, "leader": leader}:
+                check_reach(run, leader, (address, port))
                 host.load(run, crew.workers.index(me), (address, port))
                 host.loaded_by = crew.id
             case {"verb": "restore", "digest": digest}:

@@ -7,7 +7,15 @@ from contextlib import ExitStack, contextmanager
 
 from anyio.from_thread import BlockingPortal
 
-from harness_s.engines.protocol import Closes, Engine, ReadsRecipe, SharesMemory, TakesTurns
+from harness_s.engines.protocol import (
+    Closes,
+    Engine,
+    KeepsEpisodes,
+    ReadsRecipe,
+    SharesMemory,
+    TakesTurns,
+    Weights,
+)
 from harness_s.engines.turns import SharesServers
 from harness_s.store.roster import Membership
 from harness_s.store.seats import StoreSeats
@@ -38,11 +46,22 @@ class Engines:
                 self._users[key] -= 1
 
     @contextmanager
+    def episode(self, run: RunContext, weights: Weights) -> Iterator[Engine]:
+        """Waits for a turn with those weights."""
+        with self.lend(run) as engine:
+            if isinstance(engine, KeepsEpisodes):
+                with self._portal.wrap_async_context_manager(engine.episode(weights)) as seated:
+                    yield seated
+            else:
+                yield engine
+
+    @contextmanager
     def making_room(self, run: RunContext, gpus: Collection[int]) -> Iterator[bool]:
         """For a trainer. True if an engine will want those GPUs back."""
         with ExitStack() as aside:
-            if "rollout" in self._membership.queues:
-                aside.enter_context(self.lend(run))  # also one that has not sampled yet must keep off
+            # An engine that has not sampled here yet must keep off too, as must servers that the user runs.
+            if "rollout" in self._membership.queues or run.recipe.engine.options.get("takes_turns"):
+                aside.enter_context(self.lend(run))
             wanted_back = False
             for engine in list(self._engines.values()):
                 if isinstance(engine, TakesTurns):

@@ -1,8 +1,6 @@
 """This host's share of a learner: in the worker's own process, or in rank processes."""
 
-import ipaddress
 import math
-import os
 import socket
 import time
 import traceback
@@ -10,19 +8,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-import psycopg
-
-from harness_s.errors import UserError
 from harness_s.store.roster import ALIVE_SECONDS
 from harness_s.training.place import Place
+from harness_s.workers.meeting import LOOPBACK, own_address
 from harness_s.workers.ranks import Ranks
 from harness_s.workers.run_context import RunContext
 
 if TYPE_CHECKING:
     from harness_s.training.learner import Learner
-
-HOST_ADDRESS = "HARNESS_S_HOST_ADDRESS"
-_LOOPBACK = "127.0.0.1"
 
 # Waits until the engine has left those GPUs. It gives true if the engine wants any of them back.
 Room = Callable[[RunContext, Collection[int]], AbstractContextManager[bool]]
@@ -65,8 +58,11 @@ class Host:
 
     def load_alone(self, run: RunContext) -> None:
         """The starting weights, for a trainer on this host only."""
-        if run.recipe.trainer.ranks > 1:
-            with socket.create_server((_LOOPBACK, 0)) as listener:
+        import torch
+
+        # DeepSpeed picks its device once in a process, and a CUDA error outlasts the try that met it.
+        if run.recipe.trainer.ranks > 1 or torch.cuda.is_available():
+            with socket.create_server((LOOPBACK, 0)) as listener:
                 self.load(run, 0, listener.getsockname(), listener.fileno())
             return
         from harness_s.training.learner import Learner
@@ -112,25 +108,3 @@ class Host:
             self._learner.close()
             self._learner = self.run_id = self.loaded_by = self.holds = None
             release_memory()
-
-
-def listen(run: RunContext) -> socket.socket:
-    """On a free port, where the other hosts can reach this one."""
-    address = own_address(run)
-    try:
-        return socket.create_server(
-            (address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET
-        )
-    except OSError as error:
-        raise UserError(f"the trainer cannot listen on {address}; check {HOST_ADDRESS}: {error}") from error
-
-
-def own_address(run: RunContext) -> str:
-    """The one that this worker was given, or else its end of a connection to the store."""
-    if given := os.environ.get(HOST_ADDRESS):
-        try:
-            return str(ipaddress.ip_address(given))
-        except ValueError:
-            raise UserError(f"{HOST_ADDRESS} must be an IP address of this host, not '{given}'") from None
-    with psycopg.connect(run.log.database.url) as store, socket.socket(fileno=os.dup(store.fileno())) as end:
-        return _LOOPBACK if end.family == socket.AF_UNIX else str(end.getsockname()[0])

@@ -35,6 +35,10 @@ class LocalWorker:
         self._process: subprocess.Popen[bytes] | None = None
         self._restarts = Restarts(quick_seconds=30, allowed=4)
 
+    @property
+    def started(self) -> bool:
+        return self._process is not None
+
     def keep_running(self) -> None:
         if self._process:
             if (status := self._process.poll()) is None:

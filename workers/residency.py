@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from harness_s.events import types as events
 from harness_s.store.log import Log
@@ -15,6 +15,7 @@ from harness_s.workers.updates import Trainer
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
+_ABANDONED_SECONDS = 300
 _LIFECYCLE = (events.RunStarted, events.RunFinished, events.RunPaused, events.RunStopped)
 
 
@@ -29,13 +30,18 @@ class Residency:
         self._log, self._membership, self._trainer, self._context = log, membership, trainer, context
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="trainer")
         self._led: str | None = None  # the run of its latest update
+        self._next_look, self._missed = 0.0, 0
         self._closing = threading.Event()
         self._tender = threading.Thread(target=self._tend, name="residency", daemon=True)
         if "train" in membership.queues:
             self._tender.start()
 
-    def update(self, run: RunContext, job: events.UpdateRequested) -> events.UpdateCompleted:
-        return self._thread.submit(self._lead, run, job).result()
+    def begin(self, run: RunContext, job: events.UpdateRequested) -> Future[events.UpdateCompleted]:
+        """Returns once the thread is this update's."""
+        begun = threading.Event()
+        under_way = self._thread.submit(self._lead, run, job, begun)
+        begun.wait()
+        return under_way
 
     def close(self) -> None:
         self._closing.set()
@@ -43,8 +49,11 @@ class Residency:
             self._tender.join()
         self._thread.submit(self._trainer.close).result()
 
-    def _lead(self, run: RunContext, job: events.UpdateRequested) -> events.UpdateCompleted:
-        self._led = run.run_id
+    def _lead(
+        self, run: RunContext, job: events.UpdateRequested, begun: threading.Event
+    ) -> events.UpdateCompleted:
+        begun.set()
+        self._led, self._missed = run.run_id, 0
         self._membership.now_trains(run.run_id)
         run.drop_pruned_copies()
         return self._trainer.update(run, job)
@@ -62,8 +71,14 @@ class Residency:
         if (run_id := self._trainer.resident_run or self._led) and not self._is_under_way(run_id):
             self._trainer.close()  # its GPUs are free for evaluations and other runs
             self._membership.now_trains(None)
-            self._led = None
+            self._led, self._missed = None, 0
 
     def _is_under_way(self, run_id: str) -> bool:
         *_, latest = self._log.read(run_id, types=_LIFECYCLE)
-        return latest.type == events.RunStarted.type
+        if latest.type != events.RunStarted.type:
+            return False
+        # A coordinator that is killed logs nothing. One look could fall between it and its successor.
+        if time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + _ABANDONED_SECONDS / 2
+            self._missed = 0 if self._log.is_attended(run_id) else self._missed + 1
+        return self._missed < 3

@@ -3,11 +3,9 @@
 import json
 import math
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, nullcontext
-from functools import partial
 from itertools import count
 
-from harness_s.engines.protocol import Engine, Generation, KeepsEpisodes, Request
+from harness_s.engines.protocol import Engine, Generation, Request
 from harness_s.events import types as events
 from harness_s.events.rollout_blobs import token_blobs, transcript_blobs
 from harness_s.events.trajectory import Transcript, decode_segments
@@ -23,11 +21,11 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
     rules, harness, task = run.rules, run.harness(job.harness_blob), run.tasks[job.task_id]
     weights, calls, watch = run.weights(job.weights_digest), count(), Stopwatch("engine")
 
-    async def policy(sampler: Engine, context: Sequence[int], max_tokens: int) -> Generation:
+    async def policy(context: Sequence[int], max_tokens: int) -> Generation:
         seed = derive_seed(job.seed, next(calls))
         request = Request(weights, tuple(context), max_tokens, job.temperature, seed, rules.chat.stop_ids)
         with watch.timing("engine"):
-            generation = await sampler.generate(request)
+            generation = await engine.generate(request)
         if generation.weights_digest != weights.digest:
             raise RuntimeError(
                 f"the engine served weights {generation.weights_digest[:12]}, not {weights.digest[:12]}"
@@ -39,12 +37,8 @@ def rollout(run: RunContext, engine: Engine, job: events.RolloutRequested) -> Wo
         return generation
 
     async def work() -> Done:
-        turn = engine.episode(weights) if isinstance(engine, KeepsEpisodes) else nullcontext(engine)
-        async with AsyncExitStack() as held:
-            with watch.timing("engine"):
-                sampler = await held.enter_async_context(turn)
-            episode = await held.enter_async_context(run.environment.open(task))
-            attempt = await Agent(rules, harness, episode, partial(policy, sampler)).run()
+        async with run.environment.open(task) as episode:
+            attempt = await Agent(rules, harness, episode, policy).run()
             grade = await episode.grade()
         shares_prompt = job.purpose != "rescue" or job.harness_id == H0  # a sibling gets a single attempt
         tokens = token_blobs(attempt.segments, shares_prompt=shares_prompt)

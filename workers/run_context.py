@@ -1,7 +1,9 @@
 """What a worker needs to know of a run, read from the log and loaded when a job first needs it."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -117,7 +119,7 @@ class RunContext:
     def _trained(self, digest: str) -> Weights:
         self.drop_pruned_copies()
         path = self.checkpoints.weights.path(digest)
-        if not self.checkpoints.weights.holds(digest):
+        if digest != self.checkpoints.weights.last_put and not self.checkpoints.weights.holds(digest):
             raise OSError(f"the weights in {self.recipe.checkpoints.url or path} are missing or damaged")
         base = self.weights(self.created.model.weights_digest) if self.recipe.trainer.lora else None
         updates = self.log.events(self.run_id, UpdateCompleted)
@@ -125,10 +127,17 @@ class RunContext:
         return Weights(digest, path, base, probe)
 
     def drop_pruned_copies(self) -> None:
-        if isinstance(self.checkpoints, MirroredCheckpoints):
-            for digest in pruned_digests(self.log, self.run_id):
-                self.checkpoints.weights.copies.remove(digest)
-                self.checkpoints.restart_points.copies.remove(digest)
+        """And those that no update has logged and none can still be writing."""
+        if not isinstance(self.checkpoints, MirroredCheckpoints):
+            return
+        updates, pruned = self.log.events(self.run_id, UpdateCompleted), pruned_digests(self.log, self.run_id)
+        logged = {digest for each in updates for digest in (each.weights_digest, each.restart_point)}
+        before = time.time() - self.recipe.runtime.update_deadline_seconds
+        for shelf in (self.checkpoints.weights.copies, self.checkpoints.restart_points.copies):
+            for name in shelf.names():
+                with suppress(FileNotFoundError):
+                    if name in pruned or (name not in logged and shelf.path(name).stat().st_mtime < before):
+                        shelf.remove(name)
 
 
 def cache_dir() -> Path:

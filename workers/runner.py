@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import lru_cache, partial
@@ -10,6 +11,7 @@ import anyio
 from anyio.from_thread import BlockingPortal
 
 from harness_s import plugins
+from harness_s.engines.protocol import Engine
 from harness_s.events import types as events
 from harness_s.store.leases import Lease, Leases
 from harness_s.store.log import Log
@@ -25,7 +27,9 @@ from harness_s.workers.updates import Room, Trainer
 logger = logging.getLogger(__name__)
 
 _LOADING_SECONDS = 3600
+_TURN_SECONDS = 10**7  # of waiting behind other jobs, which have deadlines of their own
 _MOST_ERROR_CHARS = 500
+_FAILURES_REMEMBERED = 4096
 
 TrainerFactory = Callable[[Membership, Room], Trainer]
 
@@ -46,6 +50,7 @@ class Runner:
         self._heartbeat = Heartbeat(self._leases, self._membership)
         self._context = lru_cache(maxsize=8)(partial(RunContext, log))
         self._reading, self._loading = threading.Lock(), threading.Lock()
+        self._failed: deque[tuple[str, str]] = deque(maxlen=_FAILURES_REMEMBERED)
         self._engines = Engines(portal, self._membership)
         trainer = make_trainer(self._membership, self._engines.making_room)
         self._residency = Residency(log, self._membership, trainer, self._context)
@@ -71,7 +76,11 @@ class Runner:
             if lease.attempt == tries or (is_update and isinstance(error, FloatingPointError)):
                 self._give_up(lease, reason, lease.attempt)
             else:
+                self._failed.append((stream_id, job_id))
                 self._leases.release(lease, retry_in=2 ** (lease.attempt - 1))
+
+    def has_failed(self, stream_id: str, job_id: str) -> bool:
+        return (stream_id, job_id) in self._failed
 
     def close(self) -> None:
         self._residency.close()
@@ -86,24 +95,34 @@ class Runner:
         """It cannot be cancelled, so the heartbeat ends the worker if it is stuck."""
         job, runtime = lease.request, run.recipe.runtime
         assert isinstance(job, events.UpdateRequested)
-        with self._heartbeat.holding(lease, runtime.lease_seconds, runtime.update_deadline_seconds):
+        holding = partial(self._heartbeat.holding, lease, runtime.lease_seconds)
+        with holding(_TURN_SECONDS):
             sampled = sampling_metrics(self._log, run.run_id, job.step)
+            under_way = self._residency.begin(run, job)
+        with holding(runtime.update_deadline_seconds):
             sampled |= seconds_before_update(self._log, run.run_id, job.step)
-            outcome = self._residency.update(run, job)
+            outcome = under_way.result()
         return outcome.model_copy(update={"metrics": outcome.metrics | sampled}), []
 
     def _perform(self, run: RunContext, lease: Lease) -> Done:
-        runtime = run.recipe.runtime
+        job, runtime = lease.request, run.recipe.runtime
+        holding = partial(self._heartbeat.holding, lease, runtime.lease_seconds)
         with ExitStack() as borrowed:
-            with self._heartbeat.holding(lease, runtime.lease_seconds, _LOADING_SECONDS), self._loading:
-                work = self._ready(run, lease.request, borrowed)
-            with self._heartbeat.holding(lease, runtime.lease_seconds, runtime.rollout_deadline_seconds):
+            engine = None
+            if isinstance(job, events.RolloutRequested):
+                with holding(_LOADING_SECONDS), self._loading:
+                    weights = run.weights(job.weights_digest)
+                with holding(_TURN_SECONDS):
+                    engine = borrowed.enter_context(self._engines.episode(run, weights))
+            with holding(_LOADING_SECONDS), self._loading:
+                work = self._ready(run, job, engine)
+            with holding(runtime.rollout_deadline_seconds):
                 return self._portal.call(_within, runtime.rollout_deadline_seconds, work)
 
-    def _ready(self, run: RunContext, job: events.JobRequest, borrowed: ExitStack) -> Work:
+    def _ready(self, run: RunContext, job: events.JobRequest, engine: Engine | None) -> Work:
         match job:
-            case events.RolloutRequested():
-                return rollouts.rollout(run, borrowed.enter_context(self._engines.lend(run)), job)
+            case events.RolloutRequested() if engine:
+                return rollouts.rollout(run, engine, job)
             case events.TransferRequested():
                 return rollouts.transfer(run, job)
             case events.RouteRequested():

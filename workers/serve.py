@@ -18,7 +18,6 @@ from harness_s.workers.broker import TASK, CeleryBroker, create_app, queue_name
 from harness_s.workers.runner import Runner, TrainerFactory
 from harness_s.workers.updates import Trainer
 
-_PASS_ON_SECONDS = 0.05
 _QUEUES = {queue_name(queue): queue for queue in QUEUES}
 
 
@@ -39,8 +38,8 @@ def serve(log: Log, queues: Sequence[str], concurrency: int, make_trainer: Train
 
         def run_job(task: Any, stream_id: str, job_id: str) -> None:
             queue = _QUEUES[task.request.delivery_info["routing_key"]]
-            if membership.draining or (queue == "train" and not membership.should_train(stream_id)):
-                time.sleep(_PASS_ON_SECONDS)
+            if pause := _pass_on_after(membership, runner, stream_id, job_id, queue):
+                time.sleep(pause)
                 broker.publish(stream_id, [(job_id, queue)])
             else:
                 runner.handle(stream_id, job_id)
@@ -62,3 +61,12 @@ def serve(log: Log, queues: Sequence[str], concurrency: int, make_trainer: Train
             without_mingle=True,
             without_heartbeat=True,
         ).start()
+
+
+def _pass_on_after(membership: Membership, runner: Runner, stream_id: str, job_id: str, queue: str) -> float:
+    """The seconds after which a job that is better done elsewhere goes back in its queue, or else 0."""
+    if membership.draining or (queue == "train" and not membership.should_train(stream_id)):
+        return 0.05
+    # Or a broken worker, which is never busy, would use up all of the job's tries.
+    failed_here = queue != "train" and runner.has_failed(stream_id, job_id)
+    return 1 if failed_here and membership.has_relief(stream_id, job_id, queue) else 0

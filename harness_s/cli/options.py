@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from harness_s.errors import UserError
+
 Config = Annotated[str, Option(help="A recipe's file, or a shipped name such as sql/smoke.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe key. Repeatable.")
@@ -17,3 +19,13 @@ OwnWorker = Annotated[
     bool | None,
     Option("--worker/--no-worker", help="Start a worker here. By default, only with an embedded store."),
 ]
+Queues = Annotated[str, Option(help="The kinds of job for this host, with commas.")]
+
+
+def parse_queues(typed: str) -> list[str]:
+    from harness_s.events.types import QUEUES
+
+    chosen = [queue.strip() for queue in typed.split(",")]
+    if unknown := set(chosen) - set(QUEUES):
+        raise UserError(f"there is no queue '{min(unknown)}'; the queues are {', '.join(QUEUES)}")
+    return chosen

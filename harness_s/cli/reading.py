@@ -33,19 +33,19 @@ def events(
     from harness_s.store.location import open_run
 
     with open_run(run_dir, run) as (log, run_id), log.listening() as wait:
-        seq, last_type = 0, ""
+        seq, lifecycle = 0, ""
         while True:
             for record in log.read(run_id, after=seq):
-                seq, last_type = record.seq, record.type
+                seq, lifecycle = record.seq, record.type if record.type.startswith("run.") else lifecycle
                 envelope = {
                     "seq": seq,
-                    "type": last_type,
+                    "type": record.type,
                     "version": record.version,
                     "read_seq": record.read_seq,
                 }
                 print(json.dumps(envelope | {"data": json.loads(record.body), "hash": record.hash.hex()}))
             sys.stdout.flush()
-            if not follow or last_type in ("run.finished", "run.paused", "run.stopped"):
+            if not follow or lifecycle in ("run.finished", "run.paused", "run.stopped"):
                 return
             wait(0.5)
 

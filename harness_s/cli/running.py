@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from harness_s.allocator import prefer_huge_pages
-from harness_s.cli.options import AsJson, Config, DryRun, Overrides, OwnWorker, RunDir, RunName
+from harness_s.cli.options import (
+    AsJson,
+    Config,
+    DryRun,
+    Overrides,
+    OwnWorker,
+    Queues,
+    RunDir,
+    RunName,
+    parse_queues,
+)
 from harness_s.errors import UserError
 
 if TYPE_CHECKING:
@@ -114,19 +124,16 @@ def stop(run_dir: RunDir = None, run: RunName = None) -> None:
 
 def worker(
     run_dir: RunDir = None,
-    queues: Annotated[str, Option(help="The kinds of job to take, with commas.")] = "rollout,train,model",
+    queues: Queues = "rollout,train,model",
     concurrency: Annotated[int, Option(min=1, help="The most jobs in flight.")] = 64,
     exit_with_parent: Annotated[bool, Option(hidden=True)] = False,
 ) -> None:
     """Take jobs. The store is that of --run-dir, or the one in HARNESS_S_DATABASE_URL."""
-    from harness_s.events.types import QUEUES
     from harness_s.store.location import open_log, read_marker
     from harness_s.workers import local
     from harness_s.workers.serve import serve
 
-    chosen = [queue.strip() for queue in queues.split(",")]
-    if unknown := set(chosen) - set(QUEUES):
-        raise UserError(f"there is no queue '{min(unknown)}'; the queues are {', '.join(QUEUES)}")
+    chosen = parse_queues(queues)
     local.require_train_extra()
     prefer_huge_pages()
     if exit_with_parent:

@@ -21,6 +21,7 @@ from harness_s.runs.retention import tidy
 from harness_s.runs.shelves import stock_url
 from harness_s.runs.stream import Stream
 from harness_s.store.location import shared_url
+from harness_s.store.roster import live_workers
 from harness_s.workers.broker import CeleryBroker
 from harness_s.workers.local import LocalWorker
 
@@ -72,6 +73,13 @@ class Session:
     def _broker(self) -> CeleryBroker:
         return self._cleanup.enter_context(closing(CeleryBroker(self._run.log.database)))
 
+    def _is_served(self, stream: Stream) -> bool:
+        """An evaluation beside its run uses that run's worker, whose engine already holds the GPUs."""
+        if stream is self._run or not stream.log.is_attended(self._run.id):
+            return False
+        queues = {queue for worker in live_workers(stream.log.database) for queue in worker.queues}
+        return queues >= {"rollout", "model"}
+
     def _coordinate(self, stream: Stream, start: RunStarted, queues: Sequence[Queue]) -> None:
         if self.wants_worker and self._run_dir and not self._worker:
             worker = LocalWorker(self._run_dir, start.recipe, queues, stream.log.database)
@@ -80,7 +88,7 @@ class Session:
         with Progress(stream, expects_other_workers=not self._worker) as progress:
 
             def on_tick() -> None:
-                if self._worker:
+                if self._worker and (self._worker.started or not self._is_served(stream)):
                     self._worker.keep_running()
                 progress.refresh()
 

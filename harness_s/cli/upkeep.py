@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from harness_s.cli.options import AsJson, Overrides, RunDir
+from harness_s.cli.options import AsJson, Overrides, Queues, RunDir, parse_queues
 
 
 def doctor(
@@ -15,6 +15,7 @@ def doctor(
     ] = None,
     run_dir: RunDir = None,
     overrides: Overrides = None,
+    queues: Queues = "rollout,train,model",
     as_json: AsJson = False,
 ) -> None:
     """Check the store, broker, workers, engines, GPUs and disk, and say how to mend each."""
@@ -23,7 +24,7 @@ def doctor(
 
     findings = [
         {"subject": subject, "ok": finding.remedy is None} | asdict(finding)
-        for subject, finding in examine(config, overrides or (), run_dir)
+        for subject, finding in examine(config, overrides or (), run_dir, parse_queues(queues))
     ]
     healthy = all(each["ok"] for each in findings)
     if as_json:

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import anyio
+from safetensors import SafetensorError
 
 from harness_s import plugins
 from harness_s.doctor import host, services
@@ -23,7 +24,9 @@ from harness_s.workers.run_context import cache_dir
 Note = tuple[str, Finding]  # with its subject
 
 
-def examine(config: str | None, overrides: Sequence[str], run_dir: Path | None) -> Iterator[Note]:
+def examine(
+    config: str | None, overrides: Sequence[str], run_dir: Path | None, queues: Sequence[str]
+) -> Iterator[Note]:
     marker = read_marker(run_dir) if run_dir and has_run(run_dir) else None
     if overrides and not (config or marker):
         raise UserError("--set needs --config, or the --run-dir of a run")
@@ -45,8 +48,9 @@ def examine(config: str | None, overrides: Sequence[str], run_dir: Path | None) 
             yield from _about("broker", services.broker(log.database))
             if shared:
                 yield from _about("workers", services.workers(log.database, recipe))
-    yield from _about("engine", _engine(recipe))
-    yield from _about("gpus", host.gpus(recipe))
+    if "rollout" in queues:
+        yield from _about("engine", _engine(recipe))
+    yield from _about("gpus", host.gpus(recipe if "train" in queues else None))
     yield from _about("disk", _disk(recipe, run_dir or Path.cwd()))
 
 
@@ -78,7 +82,11 @@ def _disk(recipe: Recipe | None, run_dir: Path) -> Iterator[Finding]:
         yield Finding(
             "checkpoints are not counted below: the model is not here yet, and `prepare` fetches it"
         )
-    needed = host.checkpoint_bytes(recipe, model) if recipe and model else 0
+    try:
+        needed = host.checkpoint_bytes(recipe, model) if recipe and model else 0
+    except SafetensorError as error:
+        needed = 0
+        yield Finding(f"the weights in {model} are damaged: {error}", "fetch or copy the model again")
     yield host.disk(run_dir, needed)
     if recipe and recipe.checkpoints.url:
         yield host.disk(cache_dir(), needed)

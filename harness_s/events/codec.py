@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from harness_s.errors import UserError
 from harness_s.events import types
 from harness_s.events.types import Event
+from harness_s.values import to_bytes
 
 GENESIS = bytes(32)
 
@@ -21,6 +23,14 @@ EVENT_TYPES: dict[str, type[Event]] = {
 
 # Raising an event's version takes an entry here, from (type, old version) to the next version's data.
 UPCASTS: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {}
+
+
+def encode(event: Event) -> bytes:
+    """Pydantic is several times as fast, but refuses a lone surrogate and writes a NaN as null."""
+    with suppress(ValueError):
+        if b"null" not in (body := event.__pydantic_serializer__.to_json(event)):
+            return body
+    return to_bytes(event)
 
 
 def decode(type_name: str, version: int, body: bytes) -> Event:

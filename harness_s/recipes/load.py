@@ -3,9 +3,10 @@
 import logging
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ _SHORTHANDS: Keys = {("pool",): "path", ("engine",): "name"}
 _SHORTHANDS |= {("tasks", split): "file" for split in SPLITS}
 _SECTIONS = {(name,) for name, field in Recipe.model_fields.items() if isinstance(field.default, Value)}
 _PATHS = {("pool", "path"), *(("tasks", split, "file") for split in SPLITS)}
-_MODEL = ("policy", "hf_checkpoint")
+_MODEL, _ENGINE = ("policy", "hf_checkpoint"), ("engine", "name")
 # These go to plugins as they are, and their ${VAR}s are filled in only there, so no secret is logged.
 _OPTIONS = {("environment_options",), ("engine", "options"), ("router", "options")}
 # Settings of the reference release's own stack.
@@ -53,7 +54,8 @@ def override(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
 
 
 def _merge(base: Sequence[_Source], overrides: Sequence[str], where: str) -> Recipe:
-    sources = [*base, *(_Source(_assignment(each), Path()) for each in overrides)]
+    typed = [_Source(_assignment(each), Path()) for each in overrides]
+    sources = [*_for_the_last_engine(base, typed), *typed]
     latest: dict[tuple[str, ...], tuple[Any, Path]] = {}
     for source in sources:
         for key, value in source.keys.items():
@@ -69,6 +71,18 @@ def _merge(base: Sequence[_Source], overrides: Sequence[str], where: str) -> Rec
             section = section.setdefault(name, {})
         section[key[-1]] = _resolved(key, value, folder)
     return validate(Recipe, content, where)
+
+
+def _for_the_last_engine(base: Sequence[_Source], typed: Sequence[_Source]) -> Iterator[_Source]:
+    """The built-in engines share no options, so those that a file gave to the other one are dropped."""
+    names = list(
+        accumulate([*base, *typed], lambda name, each: each.keys.get(_ENGINE, name), initial="local")
+    )
+    for source, name in zip(base, names[1:], strict=False):
+        if (name, names[-1]) in (("local", "sglang"), ("sglang", "local")):
+            keys = {key: value for key, value in source.keys.items() if key[:2] != ("engine", "options")}
+            source = _Source(keys, source.folder)
+        yield source
 
 
 def expand(value: Any, where: str) -> Any:

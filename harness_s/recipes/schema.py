@@ -109,10 +109,12 @@ class Retention(Value):
 
     @model_validator(mode="after")
     def _names_a_place_and_no_secret(self) -> Self:
-        if self.url is not None and "://" not in self.url:
-            raise ValueError("url needs a scheme, as in s3://bucket/folder or file:///shared/folder")
-        if self.url and re.search(r"://[^/]*:[^/]*@", self.url):
-            raise ValueError("url is logged, so its password belongs in fsspec's own configuration")
+        if self.url is not None and not re.match(r"(?!memory:|file://[^/]).+://", self.url):
+            raise ValueError(
+                "url needs a scheme and a place for all hosts, as in s3://bucket or file:///shared"
+            )
+        if self.url and re.search(r"\?|://[^@]*:[^@]*@|https?://[^/]*@", self.url):
+            raise ValueError("url is logged, so a password or a query belongs in fsspec's own configuration")
         return self
 
 

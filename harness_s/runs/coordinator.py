@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from harness_s.errors import RunError, first_line
+from harness_s.errors import RunError, UserError, first_line
 from harness_s.events.types import (
     CalibrationCompleted,
     CheckpointsPruned,
@@ -110,7 +110,7 @@ class Coordinator:
     def _tidy(self) -> None:
         try:
             self._tidy_due = not tidy(self._stream, self._start)
-        except OSError as error:
+        except (OSError, UserError) as error:
             if self._stream.state.finished:
                 raise
             self._tidy_due = False  # until the next checkpoint: files that linger are no reason to stop

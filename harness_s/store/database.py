@@ -4,6 +4,7 @@ import select
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -18,6 +19,8 @@ SCHEMA_REVISION = "0005"
 _SETUP_LOCK = 0x4853_0001
 _TRUSTED_SECONDS = 1
 OUTAGES = (OperationalError, psycopg.OperationalError)
+
+_parsed = lru_cache(maxsize=256)(sqlalchemy.text)
 
 
 class Database:
@@ -40,7 +43,7 @@ class Database:
 
     def run(self, statement: str, **parameters: object) -> list[Any]:
         with self._engine.connect() as connection:
-            result = connection.execute(sqlalchemy.text(statement), parameters)
+            result = connection.execute(_parsed(statement), parameters)
             return list(result) if result.returns_rows else []
 
     def run_native(self, statement: str, **parameters: object) -> list[Any]:

@@ -25,6 +25,7 @@ class GroupCommit(Generic[Item, Result]):
         self._write = write
         self._lock = threading.Lock()
         self._waiting: list[_Call[Item, Result]] = []
+        self._served: Sequence[_Call[Item, Result]] = ()  # and still asleep
         self._led = False
 
     def submit(self, item: Item) -> Result:
@@ -42,6 +43,7 @@ class GroupCommit(Generic[Item, Result]):
     def _lead(self) -> None:
         with self._lock:
             group, self._waiting = self._waiting, []
+            self._wake_served()
         try:
             for call, result in zip(group, self._write([call.item for call in group]), strict=True):
                 call.result, call.answered = result, True
@@ -49,13 +51,19 @@ class GroupCommit(Generic[Item, Result]):
             if len(group) == 1:
                 raise
         finally:
-            self._hand_over()
-            for call in group[1:]:
-                call.asleep.release()
+            self._hand_over(group[1:])
 
-    def _hand_over(self) -> None:
+    def _hand_over(self, served: Sequence[_Call[Item, Result]]) -> None:
+        """The next leader wakes those served, so that its write is under way while they run."""
         with self._lock:
-            self._led = bool(self._waiting)
+            self._served, self._led = served, bool(self._waiting)
             if self._waiting:
                 self._waiting[0].leads = True
                 self._waiting[0].asleep.release()
+            else:
+                self._wake_served()
+
+    def _wake_served(self) -> None:
+        for call in self._served:
+            call.asleep.release()
+        self._served = ()

@@ -86,6 +86,20 @@ class Membership:
         mine = trains.pop(self.id, None)
         return run_id not in trains.values() and (mine in (None, run_id) or None not in trains.values())
 
+    def has_relief(self, stream_id: str, job_id: str, queue: str) -> bool:
+        """Whether the job's latest try was this worker's, and another worker could make the next."""
+        return bool(
+            self._database.run(
+                """SELECT 1 FROM harness_s.open_jobs AS job, harness_s.live_workers AS other
+                   WHERE stream_id = :stream AND job_id = :job AND job.worker_id = :id
+                       AND other.worker_id <> :id AND :queue = ANY(queues) AND NOT draining""",
+                stream=stream_id,
+                job=job_id,
+                id=self.id,
+                queue=queue,
+            )
+        )
+
     def leave(self) -> None:
         self._left = True
         self._database.run(

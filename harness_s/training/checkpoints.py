@@ -2,14 +2,18 @@
 
 import hashlib
 import json
+import mmap
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from harness_s.values import digest_of, sha256
+from harness_s.values import digest_of
 
+_HASHING_THREADS = 8
 _TOKENIZER_FILES = (
     "tokenizer*",
     "special_tokens_map.json",
@@ -35,17 +39,28 @@ def files_in(folder: Path) -> list[Path]:
 
 def weights_digest(model: Path) -> str:
     """Over each tensor's name, type, shape and bytes, so that sharding and metadata do not count."""
-    tensors = []
-    for file in model.glob("*.safetensors"):
-        with file.open("rb") as stream:
-            header_size = min(int.from_bytes(stream.read(8), "little"), file.stat().st_size)
-            header = json.loads(stream.read(header_size))
-            header.pop("__metadata__", None)
-            for name, tensor in header.items():
-                begin, end = tensor["data_offsets"]
-                stream.seek(8 + header_size + begin)
-                tensors.append((name, tensor["dtype"], tensor["shape"], sha256(stream.read(end - begin))))
-    return digest_of(sorted(tensors))
+    with ThreadPoolExecutor(_HASHING_THREADS) as threads:
+        tensors = [
+            threads.submit(_describe, *each)
+            for file in model.glob("*.safetensors")
+            for each in _tensors(file)
+        ]
+        return digest_of(sorted(each.result() for each in tensors))
+
+
+def _tensors(file: Path) -> Iterator[tuple[str, dict[str, Any], memoryview]]:
+    with file.open("rb") as stream:
+        data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    header_end = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(bytes(data[8:header_end]))
+    header.pop("__metadata__", None)
+    for name, tensor in header.items():
+        begin, end = tensor["data_offsets"]
+        yield name, tensor, data[header_end + begin : header_end + end]
+
+
+def _describe(name: str, tensor: dict[str, Any], data: memoryview) -> tuple[object, ...]:
+    return name, tensor["dtype"], tensor["shape"], hashlib.sha256(data).hexdigest()
 
 
 def files_digest(folder: Path) -> str:
@@ -63,6 +78,7 @@ class Shelf:
 
     def __init__(self, root: Path, digest: Callable[[Path], str]) -> None:
         self._root, self._digest = root, digest
+        self.last_put: str | None = None  # which needs no second reading to be trusted
 
     def path(self, digest: str) -> Path:
         return self._root / digest
@@ -80,13 +96,15 @@ class Shelf:
             draft = Path(scratch) / "draft"
             draft.mkdir()
             write(draft)
-            digest = self._digest(draft)
+            with ThreadPoolExecutor(1) as disk:  # it writes while the processor hashes
+                synced = disk.map(_sync, [*draft.rglob("*"), draft])
+                digest = self._digest(draft)
+                list(synced)
             if not self.holds(digest):
-                for path in [*draft.rglob("*"), draft]:
-                    _sync(path)
                 shutil.rmtree(self.path(digest), ignore_errors=True)
                 draft.rename(self.path(digest))
                 _sync(self._root)
+        self.last_put = digest
         return digest
 
     def remove(self, digest: str) -> None:

@@ -37,7 +37,8 @@ class Zero:
         if self._stage:
             self.engine.step()
             return float(self.engine.get_global_grad_norm()) if self.engine.was_step_applied() else math.nan
-        self.engine.buffered_allreduce_fallback()
+        if distributed.get_world_size() > 1:  # alone, it would only copy every gradient twice
+            self.engine.buffered_allreduce_fallback()
         gradients = [each.grad for each in self.engine.module.parameters() if each.grad is not None]
         norm = float(nn.utils.get_total_norm(gradients))
         if math.isfinite(norm):

@@ -22,7 +22,8 @@ ALTER TABLE harness_s.open_jobs ADD COLUMN worker_id uuid;
 
 CREATE TABLE harness_s.detached (
     run_id    text PRIMARY KEY REFERENCES harness_s.streams,
-    worker_id uuid  -- that coordinates it, for as long as that worker lives
+    worker_id uuid,  -- that coordinates it, for as long as that worker lives
+    adoption  uuid   -- tells its coordinator from an earlier one on the same worker
 );
 """
 

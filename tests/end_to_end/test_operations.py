@@ -1,6 +1,8 @@
 import json
 import shutil
 import subprocess
+import threading
+import time
 
 import pytest
 from safetensors.torch import load_file, save_file
@@ -107,6 +109,7 @@ def test_stop_ends_a_detached_run_and_the_same_command_carries_on(new_run, clust
     kinds = [event["type"] for event in run.events()]
     assert set(kinds[kinds.index("run.stopped") + 1 :]) == {"rollout.completed"}
     assert run.json("status")["state"] == "stopped"
+    assert len(run("events", "--follow").stdout.splitlines()) == len(kinds)
 
     run.train()
     assert digests(run) == digests(unbroken)
@@ -257,3 +260,24 @@ def test_hosts_that_share_no_folder_exchange_checkpoints_through_a_url(
 
     run.train()
     assert weights_digest(run.dir / "checkpoints/final") == digests(run)[3]
+
+
+def test_a_broken_worker_costs_no_rollout_while_a_sound_one_is_busy(new_run, new_database):
+    run = new_run(
+        {"HARNESS_S_DATABASE_URL": new_database(), "KNOWN": "value"}, "engine.options.token=${KNOWN}"
+    )
+    harness_s("prepare", *run.arguments, env=run.env)
+    broken = {name: value for name, value in run.env.items() if name != "KNOWN"}
+    with (
+        background("worker", "--queues", "rollout", "--concurrency", 1, env=run.env),
+        background("worker", "--queues", "rollout", env=broken, stderr=subprocess.PIPE) as failing,
+    ):
+        wait_until(lambda: len(run.json("status")["workers"]) == 2)
+        hold(run, 0)
+        with run.training():
+            next(line for line in failing.stderr if "try 1 of" in line)
+            threading.Thread(target=failing.stderr.read, daemon=True).start()
+            time.sleep(6)  # longer than all of a job's retries take
+            release(run)
+            wait_until(lambda: run.events("calibration.completed") or run.events("job.failed"))
+    assert not run.events("job.failed")

@@ -121,3 +121,22 @@ def test_an_extension_samples_from_the_final_weights_as_the_earlier_ones_are_gon
     run.add(events.RunExtended(steps=7))
     versions = {job.step: job.policy_version for job in training_rollouts(run.run())}
     assert versions == {1: 0, 2: 0, 3: 0, 4: 3, 5: 3, 6: 3, 7: 4}
+
+
+def test_a_resume_leaves_alone_a_step_whose_update_is_under_way():
+    def solves(job):
+        return None if (job.purpose, job.step) == ("validation", 2) or "/h0/0/" in job.job_id[:12] else False
+
+    first, reopened = created(1, failures={"max_null_share": 0.4}), []
+    for order in range(12):
+        run = Simulation(first, solves, order).run()
+        if run.state.updating:
+            sealed, before = run.state.latest.step + 1, len(run.entries)
+            run.solves = by_chance
+            run.add(run_started(first))
+            later = [event for event, _ in run.run().entries[before:]]
+            reopened.append(
+                [job for job in later if getattr(job, "purpose", "") == "base" and job.step == sealed]
+            )
+    assert reopened
+    assert not any(reopened)

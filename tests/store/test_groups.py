@@ -1,5 +1,6 @@
 """Calls that share a statement must come out as they would have one by one."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,11 +9,14 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from harness_s.events import codec
+from harness_s.events.types import Neighbour, RouteCompleted
 from harness_s.store.group_commit import GroupCommit
 from harness_s.store.leases import Leases
-from harness_s.values import sha256
+from harness_s.values import sha256, to_bytes
 from tests.store.test_log import failure, open_jobs, request
 from tests.support.commands import wait_until
+from tests.support.scripted import AWKWARD_TEXT
+from tests.support.simulation import Simulation, run_created
 
 INSERT = "INSERT INTO harness_s.events (stream_id, type, version, body, seq, hash, epoch, settles) VALUES "
 
@@ -24,7 +28,7 @@ def as_one_group(group_commit, calls):
         for call in calls:
             futures.append(pool.submit(call))
             wait_until(lambda: len(group_commit._waiting) == len(futures))
-        group_commit._hand_over()
+        group_commit._hand_over(served=())
     return futures
 
 
@@ -127,3 +131,12 @@ def test_a_connection_that_was_just_ended_is_replaced_unnoticed(log):
         [(backend,)] = log.database.run("SELECT pg_backend_pid()")
         admin.execute("SELECT pg_terminate_backend(%s, 60000)", [backend])
     assert log.database.run("SELECT pg_backend_pid()") != [(backend,)]
+
+
+def test_the_quick_encoding_says_what_the_plain_one_does():
+    tiny = RouteCompleted(job_id="é\0😀", neighbours=[Neighbour(task_id="t", similarity=1e-7)], scores={})
+    logged = [event for event, _ in Simulation(run_created()).run().entries]
+    for event in [tiny, failure("a", AWKWARD_TEXT), *logged]:
+        assert json.loads(codec.encode(event)) == json.loads(to_bytes(event))
+    with pytest.raises(ValueError, match="not JSON compliant"):
+        codec.encode(tiny.model_copy(update={"scores": {"h0": float("nan")}}))

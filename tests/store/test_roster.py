@@ -30,11 +30,15 @@ def test_a_detached_run_has_one_coordinator_and_taking_it_over_ends_that(log):
     first, second = (Membership(log.database, ["model"], 1) for _ in range(2))
     detached, epoch = Detached(log.database), log.take_over("run", "run")
     detached.add("run", epoch)
-    assert detached.adopt(first.id) == [("run", epoch + 1)]
+    [earlier] = detached.adopt(first.id)
     assert detached.adopt(second.id) == []
     lapse(log, first)
-    assert detached.adopt(second.id) == [("run", epoch + 2)]
-    detached.remove("run", first.id)
+    [later] = detached.adopt(first.id)  # back after an outage, beside its own superseded coordinator
+    assert (earlier.epoch, later.epoch) == (epoch + 1, epoch + 2)
+    first.renew()
+    detached.hand_back(earlier)
+    detached.remove(earlier)
+    assert detached.adopt(second.id) == []
     assert detached.has("run")
     log.take_over("run", "run")
     detached.add("run", epoch)  # too late

@@ -55,7 +55,13 @@ def test_a_damaged_copy_is_fetched_again(url, tmp_path, tiny_model):
 
 @pytest.mark.parametrize(
     ("wrong", "message"),
-    [("some/folder", "needs a scheme"), ("s4://bucket", "s4"), ("sftp://me:hunter2@127.0.0.1/w", "password")],
+    [
+        ("some/folder", "needs a scheme"),
+        ("file://folder", "for all hosts"),
+        ("s3://b?sig=hunter2", "query"),
+        ("s4://bucket", "s4"),
+        ("sftp://me:hunter2@127.0.0.1/w", "password"),
+    ],
 )
 def test_a_wrong_url_is_refused_before_any_work(wrong, message):
     with pytest.raises(UserError, match=message) as refusal:

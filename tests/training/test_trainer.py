@@ -1,6 +1,7 @@
 """`Trainer` on a real store: its turns with the devices, and how hosts meet."""
 
 import math
+import socket
 import subprocess
 import sys
 import threading
@@ -18,7 +19,7 @@ from harness_s.store import crews
 from harness_s.store.roster import Membership
 from harness_s.training.checkpoints import weights_digest
 from harness_s.values import sha256
-from harness_s.workers import crew, host
+from harness_s.workers import crew, meeting
 from harness_s.workers.run_context import RunContext
 from harness_s.workers.updates import Trainer
 from tests.support.commands import wait_until
@@ -121,14 +122,25 @@ def test_more_ranks_than_gpus_are_refused():
 
 def test_a_host_listens_on_the_address_that_it_was_given(new_run, monkeypatch):
     run = new_run()
-    with host.listen(run) as listener:
+    with meeting.listen(run) as listener:
         assert listener.getsockname()[0] == "127.0.0.1"  # this store is reached by a Unix socket
-    monkeypatch.setenv(host.HOST_ADDRESS, "127.0.0.2")
-    with host.listen(run) as listener:
+    monkeypatch.setenv(meeting.HOST_ADDRESS, "127.0.0.2")
+    with meeting.listen(run) as listener:
         assert listener.getsockname()[0] == "127.0.0.2"
-    monkeypatch.setenv(host.HOST_ADDRESS, "gpu-7")
+    monkeypatch.setenv(meeting.HOST_ADDRESS, "gpu-7")
     with pytest.raises(UserError, match="must be an IP address of this host, not 'gpu-7'"):
-        host.listen(run)
+        meeting.listen(run)
+
+
+def test_a_follower_says_why_it_cannot_meet_its_leader(new_run):
+    run = new_run()
+    with meeting.listen(run) as listener:
+        address = listener.getsockname()
+        meeting.check_reach(run, socket.gethostname(), address)
+        with pytest.raises(UserError, match=r"elsewhere offers the trainer only 127\.0\.0\.1"):
+            meeting.check_reach(run, "elsewhere", address)
+    with pytest.raises(UserError, match=r"cannot reach .* check its firewall"):
+        meeting.check_reach(run, socket.gethostname(), address)
 
 
 def test_too_few_hosts_fail_the_update_and_say_so(new_run, log):

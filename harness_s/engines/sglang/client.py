@@ -90,9 +90,10 @@ class Client:
             if adapter and adapter not in await self.adapters():
                 raise Switched(f"{self.url} has lost the adapter {adapter[:12]}") from error
             raise
-        if others := {meta["weight_version"], *(span["version"] for span in meta["weight_versions"])} - {
-            version
-        }:
+        if others := {
+            meta["weight_version"],
+            *(span["version"] for span in meta.get("weight_versions", ())),
+        } - {version}:
             raise Switched(f"{self.url} answered with the weights {min(others)[:12]}, not {version[:12]}")
         return Reply(
             ids=[token for _, token, _ in meta["output_token_logprobs"]],

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -97,7 +98,8 @@ class Launcher:
 
     @property
     def _python(self) -> str:
-        return str(self._options.python)
+        named = str(self._options.python)
+        return str(Path(shutil.which(named) or named).absolute())
 
     def _arguments(self, model: Path) -> list[str]:
         options = self._options

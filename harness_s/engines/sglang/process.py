@@ -25,8 +25,8 @@ _MAIN = (
     "import json, runpy, sys; sys.argv[1:] = json.load(sys.stdin); "
     "runpy.run_module('sglang.launch_server', run_name='__main__', alter_sys=True)"
 )
-# However the worker ends, its end of this pipe closes. The guard then kills its own process group.
-_GUARD = ["sh", "-c", "read _; kill -KILL 0"]
+# However the worker ends, its end of this pipe closes. The guard then tidies, and kills its group.
+_GUARD = ["sh", "-c", 'read _; rm -rf "$1"; kill -KILL 0', "guard"]
 _KEPT_LINES, _SHOWN_LINES = 200, 20
 
 
@@ -43,10 +43,10 @@ class Process:
             "NCCL_SOCKET_IFNAME": "lo",
             "SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE": f"file://{self._scratch.name}/ranks",
         }
-        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
+        self._guard = subprocess.Popen([*_GUARD, self._scratch.name], stdin=subprocess.PIPE, process_group=0)
         try:
             self._server = subprocess.Popen(
-                [python, "-c", _MAIN],
+                [python, "-P", "-c", _MAIN],
                 env={**os.environ, **on_loopback, **environment},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

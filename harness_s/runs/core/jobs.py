@@ -53,7 +53,10 @@ class Jobs:
 
     def without_failures(self) -> Self:
         under_way = self.retried | set(map(phase_of, self.requests))
-        sound = self._only(self.requests.keys() - self._failures().keys(), under_way)
+        open_jobs = self.requests.keys() - self.outcomes.keys()
+        sealed = {phase_of(slot) for slot in open_jobs if slot.startswith("update/")}  # their batch stands
+        failed = {slot for slot in self._failures() if phase_of(slot) not in sealed}
+        sound = self._only(self.requests.keys() - failed, under_way)
         return replace(sound, retries=self.retries + 1)
 
     def unrequested(self, wanted: Iterable[JobRequest]) -> list[Decision]:
