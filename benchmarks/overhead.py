@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -31,6 +32,13 @@ TEST_TASKS, GROUP = 4, 4  # as `write_project` has them
 ROLLOUTS = WAVES * IN_FLIGHT
 
 
+@dataclass(frozen=True)
+class Traffic:
+    began: float  # with the first request, so that neither side pays for loading its tokenizer
+    most_at_once: int
+    mean_delay: float  # from a request's end to the start of the one that takes its place
+
+
 class SleepingEngine:
     """A stand-in that answers after a set time, and notes in a file when each request came and went."""
 
@@ -48,12 +56,12 @@ class SleepingEngine:
     def forget(self) -> None:
         self._notes.unlink()
 
-    def summary(self) -> tuple[int, float]:
-        """The most requests at once, and the mean seconds from one's end to the start of the next."""
+    def traffic(self) -> Traffic:
         spans = [map(float, line.split()) for line in self._notes.read_text().splitlines()]
         starts, ends = map(sorted, zip(*spans, strict=True))
         most = max(count - sum(end <= start for end in ends) for count, start in enumerate(starts, 1))
-        return most, fmean(start - end for start, end in zip(starts[IN_FLIGHT:], ends, strict=False))
+        delays = [start - end for start, end in zip(starts[IN_FLIGHT:], ends, strict=False)]
+        return Traffic(starts[0], most, fmean(delays))
 
 
 def measure() -> dict[str, object]:
@@ -83,37 +91,38 @@ def compare(url: str, folder: Path) -> dict[str, object]:
         engine.forget()
         run("evaluate", "--checkpoint=initial", "--harness=wise")
     run("replay")
-    most, delay = engine.summary()
+    ours = engine.traffic()
+    engine.forget()
 
     with closing(Database(url)) as database:
         log = Log(database)
         stream_id = next(each for each in log.streams("run") if "wise" in each)
-        ages = log.ages(stream_id, [RolloutRequested, RolloutCompleted])
-        seconds, outcomes = ages[0][2] - ages[-1][2], log.events(stream_id, RolloutCompleted)
+        *_, (_, _, since_last_outcome) = log.ages(stream_id, [RolloutCompleted])
+        seconds = time.time() - since_last_outcome - ours.began
+        outcomes = log.events(stream_id, RolloutCompleted)
         context = RunContext(log, "run", stream_id, next(log.read(stream_id, types=[RunStarted])).seq)
-        bare_seconds, tokens = asyncio.run(_bare(context, engine, log.events(stream_id, RolloutRequested)))
-    bare_most, bare_delay = engine.summary()
+        tokens = asyncio.run(_bare(context, engine, log.events(stream_id, RolloutRequested)))
+        ended, bare = time.time(), engine.traffic()
+    bare_seconds, most = ended - bare.began, [ours.most_at_once, bare.most_at_once]
 
-    if max(most, bare_most) > IN_FLIGHT:
-        raise RuntimeError(f"the engine saw {most} and {bare_most} requests at once")
+    if max(most) > IN_FLIGHT:
+        raise RuntimeError(f"the engine saw {max(most)} requests at once")
     if len(outcomes) != ROLLOUTS or sorted(tokens) != sorted(each.total_tokens for each in outcomes):
         raise RuntimeError("the two sides did not do the same work")
     return {
         "ratio": round(bare_seconds / seconds, 3),
         "rollouts_per_second": round(ROLLOUTS / seconds, 1),
         "bare_rollouts_per_second": round(ROLLOUTS / bare_seconds, 1),
-        "milliseconds_between_rollouts": round(1000 * delay, 1),
-        "bare_milliseconds_between_rollouts": round(1000 * bare_delay, 1),
-        "most_in_flight": [most, bare_most],
+        "milliseconds_between_rollouts": round(1000 * ours.mean_delay, 1),
+        "bare_milliseconds_between_rollouts": round(1000 * bare.mean_delay, 1),
+        "most_in_flight": most,
         "rollouts": ROLLOUTS,
         "engine": f"stand-in with {LATENCY_SECONDS:g} s latency",
     }
 
 
-async def _bare(
-    run: RunContext, engine: SleepingEngine, jobs: Sequence[RolloutRequested]
-) -> tuple[float, list[int]]:
-    """The seconds that the jobs take with nothing recorded, and each one's tokens."""
+async def _bare(run: RunContext, engine: SleepingEngine, jobs: Sequence[RolloutRequested]) -> list[int]:
+    """Nothing is recorded. It gives each rollout's number of tokens."""
     rules, tasks, environment = run.rules, run.tasks, run.environment
     harness, weights = run.harness(jobs[0].harness_blob), run.weights(jobs[0].weights_digest)
     places = asyncio.Semaphore(IN_FLIGHT)
@@ -128,8 +137,4 @@ async def _bare(
             await episode.grade()
         return sum(len(segment.ids) for segment in attempt.segments)
 
-    await rollout(jobs[0])  # the chat template is compiled, as the worker's was
-    engine.forget()
-    began = time.perf_counter()
-    tokens = await asyncio.gather(*map(rollout, jobs))
-    return time.perf_counter() - began, tokens
+    return await asyncio.gather(*map(rollout, jobs))

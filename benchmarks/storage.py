@@ -2,6 +2,7 @@
 
 SmolLM2 attempts `sql` tasks under shipped harnesses, through the product. The rollouts' events and blobs
 are then written as they are to an empty store, so that those of several turns can be measured alone.
+Two cores sample too few to fill many pages, so both sides are given the same number of copies.
 """
 
 import gzip
@@ -11,6 +12,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import groupby, product
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -20,7 +23,7 @@ import numpy as np
 from benchmarks.stores import empty_log
 from harness_s.events.packed import opening_of
 from harness_s.events.trajectory import decode_segments
-from harness_s.events.types import RolloutCompleted, RolloutRequested, RunStopped
+from harness_s.events.types import RolloutCompleted, RolloutRequested
 from harness_s.store.database import Database
 from harness_s.store.embedded import embedded_postgres
 from harness_s.store.log import Log
@@ -35,7 +38,7 @@ SETTINGS = {
     "evaluation.attempts": 8,
     "sampling.max_model_calls": 5,
 }
-RUN = "storage"
+RUN, COPIES = "storage", 32
 
 _SIZES = """
 SELECT relname, pg_total_relation_size(oid) FROM pg_class
@@ -75,22 +78,28 @@ def compare(url: str) -> dict[str, object]:
         log = Log(database)
         everything = [rollout for stream_id in log.streams(RUN) for rollout in _read(log, stream_id)]
     rollouts = [each for each in everything if each.outcome.model_calls > 1]
-    growth, lines = _growth(url, rollouts), b"".join(each.line for each in rollouts)
+    lines = b"".join(each.line for each in rollouts)
+    growth = _growth(url, rollouts, COPIES)
     return {
-        "ratio": round(len(lines) / sum(growth.values()), 2),
+        "ratio": _ratio(rollouts, COPIES, growth),
+        "ratio_of_one_copy": _ratio(rollouts, 1, _growth(url, rollouts, 1)),
+        "ratio_with_single_turns": _ratio(everything, COPIES, _growth(url, everything, COPIES)),
         "rollouts": len(rollouts),
+        "rollouts_with_single_turns": len(everything),
+        "copies": COPIES,
         "mean_turns": round(fmean(each.outcome.model_calls for each in rollouts), 1),
         "mean_tokens": round(fmean(each.outcome.total_tokens for each in rollouts)),
-        "store_bytes": sum(growth.values()),
-        "store_bytes_by_table": {table: size for table, size in growth.items() if size},
-        "json_lines_bytes": len(lines),
-        "gzipped_json_lines_bytes": len(gzip.compress(lines)),
-        "rollouts_with_single_turns": len(everything),
-        "ratio_with_single_turns": round(
-            sum(len(each.line) for each in everything) / sum(_growth(url, everything).values()), 2
-        ),
+        "bytes_per_rollout": {
+            table: size // (COPIES * len(rollouts)) for table, size in growth.items() if size
+        },
+        "json_lines_bytes_per_rollout": len(lines) // len(rollouts),
+        "gzipped_json_lines_bytes_per_rollout": len(gzip.compress(lines)) // len(rollouts),
         "left_out": "WAL",
     }
+
+
+def _ratio(rollouts: Sequence[Rollout], copies: int, growth: dict[str, int]) -> float:
+    return round(copies * sum(len(each.line) for each in rollouts) / sum(growth.values()), 2)
 
 
 def _read(log: Log, stream_id: str) -> list[Rollout]:
@@ -125,20 +134,19 @@ def _json_line(log: Log, request: RolloutRequested, outcome: RolloutCompleted) -
     return to_bytes(fields | json.loads(log.blob(outcome.transcript_blob)) | {"segments": segments}) + b"\n"
 
 
-def _growth(url: str, rollouts: Sequence[Rollout]) -> dict[str, int]:
-    """By table, with its indexes, TOAST and maps. One tiny row makes the files that every store has."""
+def _growth(url: str, rollouts: Sequence[Rollout], copies: int) -> dict[str, int]:
+    """By table, with its indexes, TOAST and maps. Copies differ in a byte, so they share no blob."""
     with empty_log(url) as log:
-        log.append(RUN, log.take_over(RUN, RUN), [RunStopped()], blobs=[b""])
-        epochs = {stream_id: log.take_over(stream_id, RUN) for stream_id in {r.stream_id for r in rollouts}}
-        before = _sizes(log)
-        for stream_id, epoch in sorted(epochs.items()):
-            own = [each for each in rollouts if each.stream_id == stream_id]
-            log.append(stream_id, epoch, [each.request for each in own])
-            for each in own:
-                log.settle(stream_id, each.outcome, each.blobs)
-        return {table: size - before[table] for table, size in _sizes(log).items()}
+        before = dict(log.database.run(_SIZES))
+        log.take_over(RUN, RUN)
+        for copy, (original, members) in product(range(copies), _by_stream(rollouts).items()):
+            stream_id = original.replace(RUN, f"{copy:0{len(RUN)}}")
+            log.append(stream_id, log.take_over(stream_id, RUN), [each.request for each in members])
+            for each in members:
+                log.settle(stream_id, each.outcome, [bytes([copy]) + blob[1:] for blob in each.blobs])
+        log.database.run("VACUUM harness_s.open_jobs")  # as autovacuum would
+        return {table: size - before[table] for table, size in log.database.run(_SIZES)}
 
 
-def _sizes(log: Log) -> dict[str, int]:
-    log.database.run("VACUUM harness_s.events, harness_s.blobs")  # as autovacuum would; it compacts nothing
-    return dict(log.database.run(_SIZES))
+def _by_stream(rollouts: Sequence[Rollout]) -> dict[str, list[Rollout]]:
+    return {stream_id: list(members) for stream_id, members in groupby(rollouts, attrgetter("stream_id"))}

@@ -2,6 +2,7 @@
 
 import faulthandler
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -37,8 +38,10 @@ class Heartbeat:
     @contextmanager
     def holding(self, lease: Lease, lease_seconds: float, deadline_seconds: float) -> Iterator[None]:
         """Work that outlasts its deadline by a lease is blocked, and only the process's end stops it."""
+        # In whole seconds, since setting the watchdog anew starts a thread and holds up all others.
+        hopeless_at = math.ceil(time.monotonic() + deadline_seconds + lease_seconds)
         with self._lock:
-            self._held[lease.id] = _Held(lease_seconds, time.monotonic() + deadline_seconds + lease_seconds)
+            self._held[lease.id] = _Held(lease_seconds, hopeless_at)
             self._set_watchdog()
         try:
             yield

@@ -2,8 +2,9 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from typing import Any
 
 import psycopg
@@ -13,6 +14,13 @@ from pgmq.install import get_embedded_install_sql
 from psycopg_pool import ConnectionPool
 
 from harness_s.store.database import Database
+from harness_s.store.group_commit import GroupCommit
+
+
+class _Connection(psycopg.Connection[Any]):
+    def transaction(self, *_: Any, **__: Any) -> Any:
+        """pgmq wraps each single statement in one, which triples the round trips."""
+        return nullcontext()
 
 
 class _Client(PGMQueue):  # type: ignore[no-untyped-call]
@@ -20,10 +28,26 @@ class _Client(PGMQueue):  # type: ignore[no-untyped-call]
 
     def __init__(self, url: str) -> None:
         self._url = url
+        self._deletions = cache(lambda queue: GroupCommit(partial(self._delete_all, queue)))
         super().__init__(conn_string=None, init_extension=False)
 
+    def delete(self, queue: str, msg_id: int, conn: object = None) -> bool:
+        return self._deletions(queue).submit(msg_id)
+
+    def _delete_all(self, queue: str, msg_ids: Sequence[int]) -> list[bool]:
+        deleted = self.delete_batch(queue, list(msg_ids))
+        return [each in deleted for each in msg_ids]
+
     def _init_pool(self) -> None:
-        self.pool = ConnectionPool(self._url, min_size=1, max_size=2, timeout=5, open=True, configure=_hasten)
+        self.pool = ConnectionPool(
+            self._url,
+            connection_class=_Connection,
+            configure=_hasten,
+            min_size=1,
+            max_size=2,
+            timeout=5,
+            open=True,
+        )
         self._own_pool = True
 
 
@@ -40,23 +64,24 @@ class _Waiter(pgmq._NotifyWaiter):
         super().__init__(url)
         self._is_full, self.room_made = is_full, threading.Event()
 
-    def wait(self, timeout: float) -> None:
+    def wait(self, timeout: float | None) -> bool:
         if self._is_full() or self.room_made.is_set():
             self.room_made.wait(timeout)
             self.room_made.clear()
             timeout = 0  # notifications must still be read, or the server would keep them
-        super().wait(timeout)
+        return super().wait(timeout)
 
 
 class Channel(pgmq.Channel):
     """`install` has made the queues and their triggers. Workers that did so together could deadlock."""
 
-    _unsent: dict[str, list[object]] | None = None
+    _unsent: dict[str, list[Any]] | None = None
 
     @contextmanager
     def together(self) -> Iterator[None]:
         """What is published meanwhile goes at the end, in one statement for each queue."""
-        self._unsent = unsent = defaultdict(list)
+        unsent: dict[str, list[Any]] = defaultdict(list)
+        self._unsent = unsent
         try:
             yield
         finally:
@@ -65,12 +90,12 @@ class Channel(pgmq.Channel):
             self.pgmq.send_batch(self._queue_name(queue), messages)
 
     def basic_ack(self, delivery_tag: str, multiple: bool = False) -> None:
-        super().basic_ack(delivery_tag, multiple)
+        super().basic_ack(delivery_tag, multiple)  # type: ignore[no-untyped-call]
         self.connection._get_notify_waiter().room_made.set()
 
     def _put(self, queue: str, message: object, **options: Any) -> None:
         if self._unsent is None:
-            super()._put(queue, message, **options)
+            super()._put(queue, message, **options)  # type: ignore[no-untyped-call]
         else:
             self._unsent[queue].append(message)
 

@@ -11,15 +11,21 @@ MARK = b"\x89HS"  # begins no JSON, and no safetensors, whose first byte is a mu
 HEADER_BYTES = len(MARK) + 1 + 32
 _ALONE, _CONTINUES = MARK + b"\0", MARK + b"\1"
 _RAW = -zlib.MAX_WBITS  # the digest makes zlib's own checksum needless
+# What every transcript spells, as deflate's first dictionary. Stored blobs need these exact bytes.
+_PRIMER = (
+    b'"}],"actions":[{"call":{"tool":"","arguments":{"":""}},"observation":{"text":"Error: ","error":null,'
+    b'"done":true}},"error":"","done":false}},{"call":{"tool":"","done":false}}],"harness_tools":[]}'
+    b'{"prompt":"","messages":[{"role":"system","content":""},{"role":"assistant","content":""},'
+    b'{"role":"tool","content":""},{"role":"user","content":"'
+)
 
 
 def pack(content: bytes, shared: int = 0) -> list[bytes]:
     """The blob and, after it, the one that holds the content's first `shared` bytes."""
     if not shared:
-        return [_ALONE + zlib.compress(content, wbits=_RAW)]
+        return [_ALONE + _deflate(content)]
     [opening] = pack(content[:shared])
-    deflate = zlib.compressobj(wbits=_RAW, zdict=content[:shared])
-    rest = deflate.compress(content[shared:]) + deflate.flush()
+    rest = _deflate(content[shared:], after=content[:shared])
     return [_CONTINUES + hashlib.sha256(opening).digest() + rest, opening]
 
 
@@ -32,5 +38,14 @@ def unpack(blob: bytes, read: Callable[[str], bytes]) -> bytes:
     """A blob that is not packed is its own content. `read` gives another blob's content."""
     if digest := opening_of(blob):
         opening = read(digest)
-        return opening + zlib.decompressobj(_RAW, zdict=opening).decompress(blob[HEADER_BYTES:])
-    return zlib.decompress(blob[len(_ALONE) :], _RAW) if blob.startswith(_ALONE) else blob
+        return opening + _inflate(blob[HEADER_BYTES:], after=opening)
+    return _inflate(blob[len(_ALONE) :]) if blob.startswith(_ALONE) else blob
+
+
+def _deflate(content: bytes, after: bytes = b"") -> bytes:
+    stream = zlib.compressobj(wbits=_RAW, zdict=_PRIMER + after)
+    return stream.compress(content) + stream.flush()
+
+
+def _inflate(data: bytes, after: bytes = b"") -> bytes:
+    return zlib.decompressobj(_RAW, zdict=_PRIMER + after).decompress(data)

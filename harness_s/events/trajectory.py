@@ -64,7 +64,7 @@ class Segment:
 
 # A mark that names the ids' type begins the bytes. The ids follow, so rollouts of one prompt begin alike.
 _NARROW, _WIDE = b"tokens16", b"tokens32"
-_ID_TYPES = {_NARROW: np.dtype("<u2"), _WIDE: np.dtype("<i4")}
+_ID_TYPES: dict[bytes, np.dtype[Any]] = {_NARROW: np.dtype("<u2"), _WIDE: np.dtype("<i4")}
 _MARK_BYTES = 8
 
 

@@ -1,7 +1,7 @@
 """Who is working on which open job. This sits beside the log and decides nothing."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -28,7 +28,9 @@ class Lease:
 class Leases:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._claims = cache(lambda *terms: GroupCommit(partial(self._claim_all, *terms)))
+        self._claims: Callable[..., GroupCommit[str, Lease | None]] = cache(
+            lambda *terms: GroupCommit(partial(self._claim_all, *terms))
+        )
 
     def rebuild(self, stream_id: str) -> None:
         """List the log's open jobs afresh. Tries start over, so killing a run uses up none of them."""

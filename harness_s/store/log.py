@@ -9,12 +9,12 @@ import psycopg
 from sqlalchemy.exc import DBAPIError
 
 from harness_s.errors import RunError
-from harness_s.events.codec import Record
+from harness_s.events.codec import Record, encode
 from harness_s.events.packed import HEADER_BYTES, opening_of, unpack
 from harness_s.events.types import Event, JobRequest, Outcome
 from harness_s.store.database import Database
 from harness_s.store.group_commit import GroupCommit
-from harness_s.values import sha256, to_bytes
+from harness_s.values import sha256
 
 E = TypeVar("E", bound=Event)
 _PAGE = 5000
@@ -27,8 +27,7 @@ WITH stored AS (
 INSERT INTO harness_s.events (stream_id, epoch, read_seq, type, version, body, requests, settles)
 SELECT %(stream)s, %(epoch)s, %(read_seq)s, type, version, body, requests, settles
 FROM unnest(
-    %(types)b::text[], %(versions)b::integer[], %(bodies)b::bytea[],
-    %(requests)b::text[], %(settles)b::text[]
+    %(type)b::text[], %(version)b::integer[], %(body)b::bytea[], %(requests)b::text[], %(settles)b::text[]
 ) WITH ORDINALITY AS batch (type, version, body, requests, settles, place)
 ORDER BY place
 ON CONFLICT (stream_id, settles) WHERE settles IS NOT NULL DO NOTHING
@@ -36,9 +35,15 @@ RETURNING settles
 """
 
 
-class _Settlement(NamedTuple):
-    outcome: Outcome
-    blobs: Collection[bytes]
+class _Row(NamedTuple):
+    type: str
+    version: int
+    body: bytes
+    requests: str | None
+    settles: str | None
+
+
+_Blobs = dict[str, bytes]  # by digest
 
 
 class Superseded(RunError):
@@ -91,7 +96,7 @@ class Log:
     ) -> None:
         """All of the coordinator's events, or none."""
         try:
-            self._append(stream_id, epoch, events, read_seq, blobs)
+            self._append(stream_id, epoch, list(map(_row, events)), read_seq, _named(blobs))
         except DBAPIError as error:
             if getattr(error.orig, "sqlstate", None) == "HS001":
                 raise Superseded(stream_id) from error
@@ -102,7 +107,7 @@ class Log:
 
         It is durable on return. Outcomes that threads bring at the same time share a commit.
         """
-        return self._outcomes(stream_id).submit(_Settlement(outcome, blobs))
+        return self._outcomes(stream_id).submit((_row(outcome), _named(blobs)))
 
     def read(self, stream_id: str, after: int = 0, types: Sequence[type[Event]] = ()) -> Iterator[Record]:
         only = "AND type = ANY(:types)" if types else ""
@@ -194,32 +199,34 @@ class Log:
         )
         return not free
 
-    def _settle_all(self, stream_id: str, group: Sequence[_Settlement]) -> list[bool]:
-        outcomes, blobs = [each.outcome for each in group], [blob for each in group for blob in each.blobs]
-        won = dict.fromkeys(self._append(stream_id, None, outcomes, None, blobs), True)
-        return [won.pop(outcome.job_id, False) for outcome in outcomes]  # of two for one job, the first
+    def _settle_all(self, stream_id: str, group: Sequence[tuple[_Row, _Blobs]]) -> list[bool]:
+        rows = [row for row, _ in group]
+        blobs = {digest: blob for _, named in group for digest, blob in named.items()}
+        won = dict.fromkeys(self._append(stream_id, None, rows, None, blobs), True)
+        return [won.pop(row.settles, False) for row in rows]  # of two for one job, the first
 
     def _append(
-        self,
-        stream_id: str,
-        epoch: int | None,
-        events: Sequence[Event],
-        read_seq: int | None,
-        blobs: Collection[bytes],
+        self, stream_id: str, epoch: int | None, rows: Sequence[_Row], read_seq: int | None, blobs: _Blobs
     ) -> list[str | None]:
         """Gives the job that each appended event settles."""
-        by_digest = dict(sorted((sha256(blob), blob) for blob in blobs))  # one order, so no deadlock
+        digests = sorted(blobs)  # one order, so no deadlock
         appended = self.database.run_native(
             _APPEND,
             stream=stream_id,
             epoch=epoch,
             read_seq=read_seq,
-            digests=list(by_digest),
-            blobs=list(by_digest.values()),
-            types=[event.type for event in events],
-            versions=[event.version for event in events],
-            bodies=[to_bytes(event) for event in events],
-            requests=[event.job_id if isinstance(event, JobRequest) else None for event in events],
-            settles=[event.job_id if isinstance(event, Outcome) else None for event in events],
+            digests=digests,
+            blobs=[blobs[digest] for digest in digests],
+            **{column: [row[place] for row in rows] for place, column in enumerate(_Row._fields)},
         )
         return [job_id for (job_id,) in appended]
+
+
+def _row(event: Event) -> _Row:
+    requests = event.job_id if isinstance(event, JobRequest) else None
+    settles = event.job_id if isinstance(event, Outcome) else None
+    return _Row(event.type, event.version, encode(event), requests, settles)
+
+
+def _named(blobs: Collection[bytes]) -> _Blobs:
+    return {sha256(blob): blob for blob in blobs}
