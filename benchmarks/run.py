@@ -9,7 +9,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from harness_s.allocator import prefer_huge_pages
+from harness_s.allocator import tune_allocator
 
 BENCHMARKS = {
     "step": "benchmarks.step:measure_long",
@@ -33,7 +33,7 @@ def main() -> None:
 
     sys.path[0] = str(Path(__file__).resolve().parents[1])
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    prefer_huge_pages()  # as workers do, and so for the peers too
+    tune_allocator()  # as workers do, and so for the peers too
     with redirect_stdout(sys.stderr):
         figures = pkgutil.resolve_name(BENCHMARKS[arguments.name])()
     print(json.dumps({"benchmark": arguments.name} | figures, indent=None if arguments.json else 2))

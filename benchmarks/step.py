@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import step_trl
 from benchmarks.devices import model_folder, on_each_device
 from benchmarks.step_work import GROUP, LEARNING_RATE, PROMPTS, SAMPLED, opening, texts
+from harness_s.allocator import tune_allocator
 from harness_s.engines.chat import Chat
 from harness_s.recipes.schema import Retention
 from tests.support.commands import Run
@@ -49,7 +50,7 @@ def _compare(tokens: int, device: str) -> dict[str, object]:
         ours, parts = our_seconds(Path(scratch), model, tasks, tokens, device)
     prompts = [chat.decode(opening(chat, text)) for text in tasks[: PROMPTS * TRL_STEPS]]
     settings = TRL_SETTINGS[device, tokens]
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), tune_allocator) as fresh:
         theirs = min(fresh.submit(step_trl.step_seconds, model, prompts, tokens, device, settings).result())
     return {
         "ratio": round(theirs / ours, 2),

@@ -17,7 +17,7 @@ from harness_s.recipes.load import load_recipe
 from harness_s.recipes.schema import Trainer
 from harness_s.training.advantages import advantages
 from harness_s.training.loss import MAX_SAMPLER_WEIGHT, Objective
-from harness_s.training.packing import pack
+from harness_s.training.packing import ENOUGH_TOKENS, pack
 from harness_s.training.policy import load_model
 from harness_s.training.samples import Sample, TaskBatch, weigh
 
@@ -88,7 +88,7 @@ def _timed(
 
 
 def _as_trees(model: Any, samples: Sequence[Sample]) -> int:
-    packs = pack(samples, Trainer().micro_batch_tokens)
+    packs = pack(samples, Trainer().micro_batch_tokens, enough_tokens=ENOUGH_TOKENS[model.device.type])
     for each in packs:
         Objective(1.0, 0.2, 0.28).loss(model, each, model.device)[0].backward()
     return sum(len(each.tokens) for each in packs)

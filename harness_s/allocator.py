@@ -1,11 +1,16 @@
-"""How tensors get their memory on a CPU. PyTorch reads these variables once, so they come before it."""
+"""How tensors get their memory on a CPU. Left alone, page faults take up to a quarter of an update."""
 
+import ctypes
 import os
 
-# With small pages, faulting in each new tensor takes up to a quarter of an update.
-SETTINGS = {"THP_MEM_ALLOC_ENABLE": "1"}
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_MIB = 2**20
 
 
-def prefer_huge_pages() -> None:
-    for name, value in SETTINGS.items():
-        os.environ.setdefault(name, value)
+def tune_allocator() -> None:
+    """Before torch is imported. Freed memory is then reused until `release_memory` hands it back."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for large tensors
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 * _MIB)
+        mallopt(_M_TOP_PAD, 64 * _MIB)
+        mallopt(_M_TRIM_THRESHOLD, 1024 * _MIB)

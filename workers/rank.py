@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from multiprocessing.connection import Connection
 from typing import Any
 
+from harness_s.allocator import tune_allocator
 from harness_s.errors import UserError
 
 _BEAT_SECONDS = 1
@@ -51,6 +52,7 @@ if __name__ == "__main__":
     # These may reach the whole process group, and the worker answers them by finishing its update.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    tune_allocator()
     try:
         serve(Connection(int(sys.argv[1])))
     except (EOFError, ConnectionError):  # the worker has gone

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from harness_s.allocator import prefer_huge_pages
+from harness_s.allocator import tune_allocator
 from harness_s.cli.options import (
     AsJson,
     Config,
@@ -135,7 +135,7 @@ def worker(
 
     chosen = parse_queues(queues)
     local.require_train_extra()
-    prefer_huge_pages()
+    tune_allocator()
     if exit_with_parent:
         local.exit_with_parent()
     if run_dir:

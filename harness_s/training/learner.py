@@ -17,7 +17,7 @@ from harness_s.training.export import write_weights
 from harness_s.training.group import from_every_rank
 from harness_s.training.loss import Objective, Tally
 from harness_s.training.metrics import Learned as Learned
-from harness_s.training.packing import Pack, blank, deal, pack
+from harness_s.training.packing import ENOUGH_TOKENS, Pack, blank, deal, pack
 from harness_s.training.parking import Parking
 from harness_s.training.policy import Policy, load_model, obeys_masks
 from harness_s.training.samples import Sample
@@ -47,7 +47,12 @@ class Learner:
 
     def update(self, samples: Sequence[Sample]) -> Learned:
         """One optimiser step. After an exception the learner holds partial gradients: discard it."""
-        packs = pack(samples, self._settings.micro_batch_tokens, branching=obeys_masks(self._model))
+        packs = pack(
+            samples,
+            self._settings.micro_batch_tokens,
+            branching=obeys_masks(self._model),
+            enough_tokens=ENOUGH_TOKENS[self._device.type],
+        )
         tally = self._accumulate(deal(packs, distributed.get_world_size())[distributed.get_rank()])
         grad_norm = self._zero.step() if math.isfinite(tally.loss) else math.nan
         if not math.isfinite(grad_norm):

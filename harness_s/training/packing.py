@@ -1,5 +1,6 @@
 """Samples packed as a prefix tree: a token that several samples reach by the same path is computed once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -9,6 +10,9 @@ from torch import Tensor
 
 from harness_s.events.trajectory import Segment
 from harness_s.training.samples import Sample
+
+# A CPU multiplies at full speed from here on, and a larger pack only has more memory to touch.
+ENOUGH_TOKENS = {"cpu": 512, "cuda": math.inf}
 
 
 @dataclass
@@ -30,6 +34,10 @@ class Pack:
             most_tokens += shared
         size = len(self.tokens) + len(context) - shared
         return shared == len(context) or size <= most_tokens
+
+    def is_enough(self, context: Sequence[int], enough_tokens: float) -> bool:
+        """Whether it has that many tokens, and a new pack for the context would repeat hardly any."""
+        return len(self.tokens) >= max(enough_tokens, 16 * len(self.shared_path(context)))
 
     def begins(self, context: Sequence[int]) -> bool:
         return len(self.shared_path(context)) == len(self.tokens)
@@ -72,16 +80,19 @@ class Pack:
             )
 
 
-def pack(samples: Sequence[Sample], most_tokens: int, *, branching: bool = True) -> list[Pack]:
+def pack(
+    samples: Sequence[Sample], most_tokens: int, *, branching: bool = True, enough_tokens: float = math.inf
+) -> list[Pack]:
     """Sorting puts samples with a common prefix side by side. Without branching, no pack needs a mask."""
+
+    def fits(last: Pack, context: Sequence[int]) -> bool:
+        if not branching:
+            return last.begins(context)
+        return last.has_room(context, most_tokens) and not last.is_enough(context, enough_tokens)
+
     packs: list[Pack] = []
-    for context, sample in sorted(
-        ((_context(sample), sample) for sample in samples), key=lambda pair: pair[0]
-    ):
-        fits = packs and (
-            packs[-1].has_room(context, most_tokens) if branching else packs[-1].begins(context)
-        )
-        if not fits:
+    for context, sample in sorted(((_context(each), each) for each in samples), key=lambda pair: pair[0]):
+        if not (packs and fits(packs[-1], context)):
             packs.append(Pack())
         packs[-1].add(sample, context)
     return packs

@@ -13,7 +13,7 @@ from harness_s.training.head import recomputed
 from harness_s.training.packing import Pack
 
 ATTENTION = "harness_s_tree"
-BLOCK_QUERIES = {"cpu": 192, "cuda": 2048}
+BLOCK_QUERIES = {"cpu": 128, "cuda": 2048}
 MOST_KEPT_PAIRS = 2**22  # of query and key, in a layer. Past it, the backward pass attends again
 
 

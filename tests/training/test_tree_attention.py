@@ -62,3 +62,13 @@ def test_a_long_prompt_is_shared_and_no_square_of_it_is_built_or_kept(in_blocks)
         Objective(1.0, 0.2, 0.28).loss(in_blocks, packed, CPU)
     assert largest.elements < len(prompt) ** 2 / 50
     assert sum(kept.values()) < len(prompt) ** 2 / 2
+
+
+def test_a_pack_that_has_enough_tokens_ends_between_prompts_and_never_within_a_group():
+    segments = [
+        Segment([1, 2, *[task] * 98, 200 + n, *[3] * 20], [False] * 100 + [True] * 21)
+        for task in (10, 11, 12)
+        for n in range(8)
+    ]
+    packs = pack([Sample("transfer", segment, 1) for segment in segments], 4096, enough_tokens=128)
+    assert [len(each.tokens) for each in packs] == [100 + 8 * 20] * 3
