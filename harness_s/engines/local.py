@@ -41,6 +41,7 @@ class LocalEngine:
         self._thread = threading.Thread(target=self._serve, name="local-engine", daemon=True)
         self._batcher: Batcher | RecurrentSampler | None = None
         self._turns = Turns()
+        self._closed = False
 
     @property
     def tokens_computed(self) -> int:
@@ -63,6 +64,10 @@ class LocalEngine:
 
     def release(self) -> None:
         self._inbox.put(None)
+
+    def close(self) -> None:
+        self._closed = True
+        self.release()
 
     @asynccontextmanager
     async def stepping_aside(self, gpus: Collection[int]) -> AsyncIterator[bool]:
@@ -105,6 +110,8 @@ class LocalEngine:
                     waiting.append(message)
                 elif idle:
                     self._unload()
+                    if self._closed:
+                        return
             else:
                 self._step(waiting)
 
