@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -25,6 +26,7 @@ def serve(log: Log, queues: Sequence[str], concurrency: int, make_trainer: Train
     """Until SIGTERM, and then until the jobs in flight are done."""
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("C_FORCE_ROOT", "1")  # Celery's warning is about pickle, which is never accepted
+    sys.setswitchinterval(0.0005)  # or a thread that the store has answered waits 5 ms for a busy one
     app = create_app(log.database, consumes=True)
     with ExitStack() as cleanup:
         broker = cleanup.enter_context(closing(CeleryBroker(log.database)))

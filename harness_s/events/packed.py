@@ -43,8 +43,9 @@ def unpack(blob: bytes, read: Callable[[str], bytes]) -> bytes:
 
 
 def _deflate(content: bytes, after: bytes = b"") -> bytes:
-    stream = zlib.compressobj(wbits=_RAW, zdict=_PRIMER + after)
-    return stream.compress(content) + stream.flush()
+    """Little memory makes short blocks, each with a code of its own: good where ids give way to floats."""
+    streams = (zlib.compressobj(wbits=_RAW, memLevel=level, zdict=_PRIMER + after) for level in (1, 8))
+    return min((stream.compress(content) + stream.flush() for stream in streams), key=len)
 
 
 def _inflate(data: bytes, after: bytes = b"") -> bytes:

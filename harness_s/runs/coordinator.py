@@ -92,12 +92,12 @@ class Coordinator:
     def _advance(self) -> bool:
         """Act on all that has happened. False once there is nothing more to wait for."""
         stream, recipe = self._stream, self._start.recipe
-        if self._log.epoch(stream.id) != self._epoch:
-            raise Superseded(stream.id)
         stream.catch_up(self._observe)
         while decisions := decide(stream.state):
             self._log.append(stream.id, self._epoch, decisions, read_seq=stream.head.seq)
             stream.catch_up(self._observe)
+        if self._log.epoch(stream.id) != self._epoch:  # after reading, which may have shown another's work
+            raise Superseded(stream.id)
         if self._tidy_due and isinstance(stream.state, Training):
             self._tidy()
         if stream.state.finished or stream.state.paused or stream.state.stopped:

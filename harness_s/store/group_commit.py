@@ -1,6 +1,7 @@
 """One statement for the many threads that want the same of the store at the same time."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -25,7 +26,6 @@ class GroupCommit(Generic[Item, Result]):
         self._write = write
         self._lock = threading.Lock()
         self._waiting: list[_Call[Item, Result]] = []
-        self._served: Sequence[_Call[Item, Result]] = ()  # and still asleep
         self._led = False
 
     def submit(self, item: Item) -> Result:
@@ -35,15 +35,23 @@ class GroupCommit(Generic[Item, Result]):
             leads, self._led = not self._led, True
         if not leads:
             call.asleep.acquire()
+        if call.leads:
+            self._gather()
         if leads or call.leads:
             self._lead()
         # If its group failed, each tries alone: only a bad item's own caller gets the error.
         return call.result if call.answered else self._write([item])[0]
 
+    def _gather(self) -> None:
+        """Yield for as long as that brings more callers. It waits for none that is not about to come."""
+        seen = 0
+        while seen < len(self._waiting):
+            seen = len(self._waiting)
+            time.sleep(0)
+
     def _lead(self) -> None:
         with self._lock:
             group, self._waiting = self._waiting, []
-            self._wake_served()
         try:
             for call, result in zip(group, self._write([call.item for call in group]), strict=True):
                 call.result, call.answered = result, True
@@ -51,19 +59,13 @@ class GroupCommit(Generic[Item, Result]):
             if len(group) == 1:
                 raise
         finally:
-            self._hand_over(group[1:])
+            for call in group[1:]:
+                call.asleep.release()
+            self._hand_over()
 
-    def _hand_over(self, served: Sequence[_Call[Item, Result]]) -> None:
-        """The next leader wakes those served, so that its write is under way while they run."""
+    def _hand_over(self) -> None:
         with self._lock:
-            self._served, self._led = served, bool(self._waiting)
+            self._led = bool(self._waiting)
             if self._waiting:
                 self._waiting[0].leads = True
                 self._waiting[0].asleep.release()
-            else:
-                self._wake_served()
-
-    def _wake_served(self) -> None:
-        for call in self._served:
-            call.asleep.release()
-        self._served = ()

@@ -28,7 +28,7 @@ def as_one_group(group_commit, calls):
         for call in calls:
             futures.append(pool.submit(call))
             wait_until(lambda: len(group_commit._waiting) == len(futures))
-        group_commit._hand_over(served=())
+        group_commit._hand_over()
     return futures
 
 
