@@ -19,12 +19,7 @@ from tests.support.scripted import write_pool
 
 OUR_STEPS = 1 + Retention().restart_every  # one to warm up, then as many as share one restart point
 TRL_STEPS = 2  # of which the faster counts
-TRL_SETTINGS = {
-    ("cpu", 300): {"per_device_train_batch_size": 4},
-    ("cpu", 40): {"per_device_train_batch_size": 16},
-    ("cuda", 300): {"per_device_train_batch_size": 32},
-    ("cuda", 40): {"per_device_train_batch_size": 32},
-}
+TRL_ROWS = {"cpu": 16, "cuda": 32}  # in a micro-batch
 
 _SHAPES = """
 SELECT DISTINCT total_tokens - policy_tokens AS prompt, policy_tokens AS sampled, advantage <> 0 AS contrast,
@@ -49,16 +44,15 @@ def _compare(tokens: int, device: str) -> dict[str, object]:
     with TemporaryDirectory() as scratch:
         ours, parts = our_seconds(Path(scratch), model, tasks, tokens, device)
     prompts = [chat.decode(opening(chat, text)) for text in tasks[: PROMPTS * TRL_STEPS]]
-    settings = TRL_SETTINGS[device, tokens]
+    rows = TRL_ROWS[device]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), tune_allocator) as fresh:
-        theirs = min(fresh.submit(step_trl.step_seconds, model, prompts, tokens, device, settings).result())
+        theirs = min(fresh.submit(step_trl.step_seconds, model, prompts, tokens, device, rows).result())
     return {
         "ratio": round(theirs / ours, 2),
         "seconds": round(ours, 2),
         "trl_seconds": round(theirs, 2),
         "parts": parts,
         "prompt_tokens": tokens,
-        "trl_settings": settings,
     }
 
 

@@ -5,7 +5,6 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import torch
 from datasets import Dataset
@@ -28,9 +27,7 @@ class _Stopwatch(TrainerCallback):
         self.seconds.append(time.perf_counter() - self._began)
 
 
-def step_seconds(
-    model: Path, prompts: list[str], tokens: int, device: str, settings: dict[str, Any]
-) -> list[float]:
+def step_seconds(model: Path, prompts: list[str], tokens: int, device: str, rows: int) -> list[float]:
     """It saves nothing, and does no reference pass and no recomputation."""
 
     def alternating(completion_ids: list[list[int]], **_: object) -> list[float]:
@@ -51,7 +48,8 @@ def step_seconds(
             learning_rate=LEARNING_RATE,
             beta=0,
             num_generations=GROUP,
-            gradient_accumulation_steps=PROMPTS * GROUP // settings["per_device_train_batch_size"],
+            per_device_train_batch_size=rows,
+            gradient_accumulation_steps=PROMPTS * GROUP // rows,
             max_completion_length=SAMPLED,
             generation_kwargs={"min_new_tokens": SAMPLED},
             max_steps=len(prompts) // PROMPTS,
@@ -59,7 +57,6 @@ def step_seconds(
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
-            **settings,
         )
         data = Dataset.from_dict({"prompt": prompts})
         trainer = GRPOTrainer(str(model), alternating, config, data, callbacks=[stopwatch])

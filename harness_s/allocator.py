@@ -3,14 +3,13 @@
 import ctypes
 import os
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
-_MIB = 2**20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune_allocator() -> None:
     """Before torch is imported. Freed memory is then reused until `release_memory` hands it back."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for large tensors
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 32 * _MIB)
-        mallopt(_M_TOP_PAD, 64 * _MIB)
-        mallopt(_M_TRIM_THRESHOLD, 1024 * _MIB)
+        mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that glibc allows
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        mallopt(_M_ARENA_MAX, 1)  # so that the engine's thread and the trainer's reuse each other's

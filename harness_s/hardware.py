@@ -7,6 +7,8 @@ import torch
 
 from harness_s.errors import UserError
 
+_OMP_PAUSE_SOFT = 1
+
 
 def pick_device(name: str) -> torch.device:
     if name == "auto":
@@ -27,9 +29,16 @@ def trainer_gpus(name: str, ranks: int) -> range:
     return range(first, first + ranks)
 
 
-def release_memory() -> None:
-    """Hand freed memory back, so that an engine and a trainer can take turns with it."""
+def release_memory(keep_heap: bool = False) -> None:
+    """Hand freed memory back. `keep_heap` leaves main memory with this process, for its next phase."""
     gc.collect()
     torch.cuda.empty_cache()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc keeps it otherwise
+    release_threads()
+    if not keep_heap and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def release_threads() -> None:
+    """End the calling thread's OpenMP team. While two teams exist, both sleep at every barrier."""
+    if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):
+        pause(_OMP_PAUSE_SOFT)

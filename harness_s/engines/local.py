@@ -148,4 +148,4 @@ class LocalEngine:
         from harness_s.hardware import release_memory
 
         self._batcher = None
-        release_memory()
+        release_memory(keep_heap=not self._closed)

@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import AutoTokenizer
 
 from harness_s.events.types import Probe
-from harness_s.hardware import pick_device, release_memory
+from harness_s.hardware import pick_device, release_memory, release_threads
 from harness_s.recipes.schema import Recipe
 from harness_s.training.export import write_weights
 from harness_s.training.group import from_every_rank
@@ -118,7 +118,10 @@ class Learner:
         """Free what an update leaves behind. To vacate is to move all else to main memory, until needed."""
         if vacate:
             self._parking.park(self._parkable.engine, self._device)
-        release_memory()
+        if self._device.type == "cuda":
+            release_memory()
+        else:
+            release_threads()
 
     def close(self) -> None:
         self._parkable.engine.destroy()
