@@ -23,6 +23,7 @@ _SHORTHANDS: Keys = {("pool",): "path", ("engine",): "name"}
 _SHORTHANDS |= {("tasks", split): "file" for split in SPLITS}
 _SECTIONS = {(name,) for name, field in Recipe.model_fields.items() if isinstance(field.default, Value)}
 _PATHS = {("pool", "path"), *(("tasks", split, "file") for split in SPLITS)}
+_LORA = ("trainer", "lora")  # where {} is a choice: an adapter with the default settings
 _MODEL, _ENGINE = ("policy", "hf_checkpoint"), ("engine", "name")
 # These go to plugins as they are, and their ${VAR}s are filled in only there, so no secret is logged.
 _OPTIONS = {("environment_options",), ("engine", "options"), ("router", "options")}
@@ -125,7 +126,7 @@ def _assignment(typed: str) -> Keys:
 def _flatten(key: tuple[str, ...], value: Any) -> Keys:
     if value is None and key in _SECTIONS:  # a YAML heading with its keys commented out
         return {}
-    if isinstance(value, dict) and (value or not _is_option(key)):
+    if isinstance(value, dict) and (value or not (_is_option(key) or key == _LORA)):
         return {k: v for name, each in value.items() for k, v in _flatten((*key, str(name)), each).items()}
     if isinstance(value, str) and key in _SHORTHANDS:
         return {(*key, _SHORTHANDS[key]): value}

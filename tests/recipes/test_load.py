@@ -112,3 +112,8 @@ def test_every_shipped_recipe_loads(name, monkeypatch, tmp_path):
         monkeypatch.setenv(variable, str(tmp_path / variable))
     inputs = gather(load_recipe(name))
     assert inputs.recipe.environment == name.split("/")[0]
+
+
+def test_an_empty_lora_section_asks_for_the_default_adapter():
+    assert load_recipe("sql/smoke", ["trainer.lora={}"]).trainer.lora.rank == 32
+    assert load_recipe("sql/smoke", ["trainer.lora={}", "trainer.lora=null"]).trainer.lora is None
