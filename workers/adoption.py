@@ -44,9 +44,7 @@ class Adoption:
                 logger.warning("waiting for the store: %s", first_line(error))
 
     def _keep(self, run: Adopted) -> None:
-        release = (
-            self._detached.remove if self._coordinate(run.run_id, run.epoch) else self._detached.hand_back
-        )
+        release = self._detached.remove if self._coordinate(run) else self._detached.hand_back
         while True:
             try:
                 return release(run)
@@ -54,23 +52,17 @@ class Adoption:
                 if self._leaving.wait(_POLL_SECONDS):
                     return None
 
-    def _coordinate(self, run_id: str, epoch: int) -> bool:
+    def _coordinate(self, run: Adopted) -> bool:
         """True if the run needs no coordinator any more, or has another."""
         try:
-            start = self._log.events(run_id, RunStarted)[-1]
-            Coordinator(Stream(self._log, run_id), start, self._broker, lambda *_: None, self._tick).run(
-                epoch
-            )
-        except (
-            RunError,
-            OSError,
-            UserError,
-        ) as error:  # the last two come only after its end, from its files
-            logger.warning("%s: %s", run_id, error)
+            stream, start = Stream(self._log, run.run_id), self._log.events(run.run_id, RunStarted)[-1]
+            Coordinator(stream, start, self._broker, lambda *_: None, self._tick).run(run.epoch)
+        except (RunError, OSError, UserError) as error:  # the last two come from a finished run's files
+            logger.warning("%s: %s", run.run_id, error)
         except _Leaving:
             return False
         except Exception:
-            logger.exception("coordinating %s failed", run_id)
+            logger.exception("coordinating %s failed", run.run_id)
             self._leaving.wait(_RETRY_SECONDS)
             return False
         return True
