@@ -155,7 +155,9 @@ def _execute(
                 rows = _fetch(cursor)
         except Exception as error:  # whatever it is, the statement caused it
             cause = next((each for each in raised if isinstance(each, Refused)), error)
-            return _TOO_SLOW if time.process_time() > deadline else _failure(cause)
+            # The timer counts ticks, so on a busy machine it can fire before the clock agrees.
+            interrupted = any(isinstance(each, TimeoutError) for each in (error, *raised))
+            return _TOO_SLOW if interrupted or time.process_time() > deadline else _failure(cause)
         connection.set_authorizer(None)
         connection.set_progress_handler(None, 0)
         return Result(

@@ -29,10 +29,13 @@ def jobs_by_pid(run):
 
 
 def test_two_ranks_make_the_one_rank_update_while_a_worker_dies_and_another_joins(
-    services, new_run, unbroken, tiny_model
+    services, new_run, cluster, tiny_model
 ):
-    # Small packs, so that both ranks have work.
-    run = new_run(services, "trainer={ranks: 2, zero_stage: 2, device: cpu, micro_batch_tokens: 100}")
+    # Small packs give both ranks work. Small steps keep one update's rounding out of the next one's gradient.
+    settings = ("trainer={device: cpu, micro_batch_tokens: 100}", "optimizer.lr=1e-4")
+    unbroken = new_run(cluster, *settings)
+    unbroken.train()
+    run = new_run(services, *settings, "trainer={ranks: 2, zero_stage: 2}")
     (run.control / "hold").write_text("60")
     sampler = ("worker", "--queues", "rollout,model", "--concurrency", 2)
     with (
