@@ -10,6 +10,7 @@ from harness_s.events import types as events
 from harness_s.store.log import Log
 from harness_s.store.roster import Membership
 from harness_s.workers.run_context import RunContext
+from harness_s.workers.step_metrics import sampling_metrics, seconds_before_update
 from harness_s.workers.updates import Trainer
 
 logger = logging.getLogger(__name__)
@@ -56,7 +57,10 @@ class Residency:
         self._led, self._missed = run.run_id, 0
         self._membership.now_trains(run.run_id)
         run.drop_pruned_copies()
-        return self._trainer.update(run, job)
+        sampled = sampling_metrics(self._log, run.run_id, job.step)
+        sampled |= seconds_before_update(self._log, run.run_id, job.step)
+        outcome = self._trainer.update(run, job)
+        return outcome.model_copy(update={"metrics": outcome.metrics | sampled})
 
     def _tend(self) -> None:
         while not self._closing.wait(_POLL_SECONDS):

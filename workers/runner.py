@@ -21,7 +21,6 @@ from harness_s.workers.engines import Engines
 from harness_s.workers.heartbeat import FIRST_LEASE_SECONDS, Heartbeat
 from harness_s.workers.residency import Residency
 from harness_s.workers.run_context import Done, RunContext, Work
-from harness_s.workers.step_metrics import sampling_metrics, seconds_before_update
 from harness_s.workers.updates import Room, Trainer
 
 logger = logging.getLogger(__name__)
@@ -97,12 +96,9 @@ class Runner:
         assert isinstance(job, events.UpdateRequested)
         holding = partial(self._heartbeat.holding, lease, runtime.lease_seconds)
         with holding(_TURN_SECONDS):
-            sampled = sampling_metrics(self._log, run.run_id, job.step)
             under_way = self._residency.begin(run, job)
         with holding(runtime.update_deadline_seconds):
-            sampled |= seconds_before_update(self._log, run.run_id, job.step)
-            outcome = under_way.result()
-        return outcome.model_copy(update={"metrics": outcome.metrics | sampled}), []
+            return under_way.result(), []
 
     def _perform(self, run: RunContext, lease: Lease) -> Done:
         job, runtime = lease.request, run.recipe.runtime
