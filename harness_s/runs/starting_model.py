@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from harness_s.errors import UserError
+from harness_s.errors import UserError, first_line
 from harness_s.events.types import RunCreated, StartingModel
 from harness_s.harness.calls import ProtocolName
 from harness_s.inputs import read_mapping, read_text
@@ -39,9 +39,8 @@ def _locate(name: str, revision: str | None) -> Path:
             snapshot_download(name, revision=revision, allow_patterns=_NEEDED, ignore_patterns=["*/*"])
         )
     except Exception as error:  # the hub's errors have no common base
-        reason = str(error).strip().partition("\n")[0]
         raise UserError(
-            f"policy.hf_checkpoint: '{name}' is no folder, and fetching it failed: {reason}"
+            f"policy.hf_checkpoint: '{name}' is no folder, and fetching it failed: {first_line(error)}"
         ) from error
 
 

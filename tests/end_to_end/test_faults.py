@@ -8,12 +8,8 @@ import pytest
 
 from harness_s.training.checkpoints import weights_digest
 from harness_s.values import derive_seed
-from tests.support.commands import background, processes_in, wait_until
+from tests.support.commands import background, digests, processes_in, wait_until
 from tests.support.scripted import sampled_seeds
-
-
-def digests(run):
-    return [update["weights_digest"] for update in run.events("update.completed")]
 
 
 def reached(run, samples):

@@ -8,12 +8,8 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from harness_s.training.checkpoints import weights_digest
-from tests.support.commands import background, harness_s, processes_in, wait_until
+from tests.support.commands import background, digests, harness_s, processes_in, wait_until
 from tests.support.scripted import sampled_seeds
-
-
-def digests(run):
-    return [update["weights_digest"] for update in run.events("update.completed")]
 
 
 def hold(run, samples):

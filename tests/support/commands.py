@@ -67,6 +67,10 @@ class Run:
         return json.loads(self("audit", "--format", "json", "--sql", query).stdout)
 
 
+def digests(run):
+    return [update["weights_digest"] for update in run.events("update.completed")]
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (value := condition()):
